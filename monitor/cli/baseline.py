@@ -1,0 +1,2 @@
+def baseline() -> None:
+    raise NotImplementedError

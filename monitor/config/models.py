@@ -1,0 +1,91 @@
+"""`[[models]]`: what to model, and how readily to alarm."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from monitor.config.assembly import AssemblySettings
+from monitor.config.base import PositiveDuration, Section, Span, suggestion
+
+MAX_TAGS = 1000
+MAX_LAG = 50
+MAX_COLUMNS = 4000  # tags and their lags together: the side of the covariance matrix
+
+Lag = Annotated[int, Field(ge=0, le=MAX_LAG)]
+TagName = Annotated[str, Field(min_length=1)]
+
+
+class Order(Section):
+    ar: Lag = 0
+    x: Lag = 0
+    ma: Lag = 0
+
+
+class OffCondition(Section):
+    tag: TagName
+    below: float | None = None
+    above: float | None = None
+    hold_off: int = Field(20, ge=0)
+
+    @model_validator(mode="after")
+    def _needs_a_bound(self) -> Self:
+        if self.below is None and self.above is None:
+            raise ValueError("give 'below' or 'above'")
+        return self
+
+
+class ModelSettings(AssemblySettings):
+    streams: str = "*"
+    inputs: tuple[TagName, ...]
+    outputs: tuple[TagName, ...]
+    setpoints: tuple[TagName, ...] = ()
+    kind: Literal["linear", "power", "armax"] = "armax"
+    order: Order | None = None
+    warmup: int = Field(500, ge=20, le=1_000_000)
+    half_life: Span = 5000.0
+    false_alarm_rate: float = Field(0.01, ge=1e-6, le=0.2)
+    false_alert_interval: Span = 10_000.0
+    off: OffCondition | None = None
+    mode_field: TagName | None = None
+    silence_after: PositiveDuration | None = None
+
+    @cached_property
+    def tags(self) -> tuple[str, ...]:
+        """The modelled tags: inputs, then outputs."""
+        return self.inputs + self.outputs
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The values that a record carries: the tags, then the off condition's tag if it is not one."""
+        return self.tags if self.off is None or self.off.tag in self.tags else (*self.tags, self.off.tag)
+
+    @model_validator(mode="after")
+    def _check_tags(self) -> Self:
+        if not self.outputs:
+            raise ValueError("'outputs' needs at least one tag")
+        if len(self.tags) > MAX_TAGS:
+            raise ValueError(f"'inputs' and 'outputs' name {len(self.tags)} tags; the limit is {MAX_TAGS}")
+        for tag, count in Counter(self.tags).items():
+            if count > 1:
+                raise ValueError(f"{tag!r} stands more than once in 'inputs' and 'outputs'")
+        for tag in self.setpoints:
+            if tag not in self.inputs:
+                raise ValueError(
+                    f"'setpoints' names {tag!r}, which is no input{suggestion(tag, self.inputs)}"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.order is None:
+            return self
+        if self.kind != "armax" and self.order != Order():
+            raise ValueError(f"'order' needs kind = \"armax\"; a {self.kind} model has no lags")
+        columns = len(self.inputs) * (1 + self.order.x) + len(self.outputs) * (
+            1 + self.order.ar + self.order.ma
+        )
+        if columns > MAX_COLUMNS:
+            raise ValueError(f"'order' makes {columns} tags and lags; the limit is {MAX_COLUMNS}")
+        return self

@@ -1,0 +1,79 @@
+"""The whole config, read from TOML with overrides from the environment."""
+
+import os
+import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from monitor.config.base import Section
+from monitor.config.input import InputSettings
+from monitor.config.models import ModelSettings
+from monitor.config.operators import HttpSettings, RouteSettings
+from monitor.config.service import KafkaSettings, LimitSettings, LogSettings, StateSettings
+from monitor.errors import InputError
+
+
+class Settings(Section):
+    models: tuple[ModelSettings, ...] = Field(min_length=1)
+    input: InputSettings = InputSettings()
+    kafka: KafkaSettings | None = None
+    state: StateSettings = StateSettings()
+    http: HttpSettings = HttpSettings()
+    routes: tuple[RouteSettings, ...] = ()
+    log: LogSettings = LogSettings()
+    limits: LimitSettings = LimitSettings()
+
+    def model_for(self, stream: str) -> int | None:
+        """The index of the first model whose pattern matches the stream's name."""
+        return next((i for i, model in enumerate(self.models) if fnmatchcase(stream, model.streams)), None)
+
+
+class _Environment(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="MONITOR_", env_nested_delimiter="__")
+
+
+def load_settings(path: Path) -> Settings:
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return Settings.model_validate(_overlay(written, EnvSettingsSource(_Environment)()))
+    except OSError as error:
+        raise InputError(f"cannot read the config {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    except SettingsError as error:
+        raise InputError(f"a MONITOR_ environment variable is not valid JSON: {error}") from error
+    except ValidationError as error:
+        overridden = any(name.upper().startswith("MONITOR_") for name in os.environ)
+        where = f"{path} with MONITOR_ variables" if overridden else path
+        raise InputError(f"{where}: {explain(error)}") from None
+
+
+def explain(error: ValidationError) -> str:
+    """Each problem behind the key that has it. Values stay out, since one may be a secret."""
+    problems = error.errors()
+    # An array whose only entry is bad is also reported as too short, which misleads.
+    problems = [problem for problem in problems if problem["type"] != "too_short"] or problems
+    lines = []
+    for problem in problems:
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ").replace("a valid tuple", "an array")
+        lines.append(f"{key.lstrip('.')}: {message}" if key else message)
+    return "\n  ".join(lines)
+
+
+def _overlay(written: Any, override: Any) -> Any:
+    """Merge by key. Arrays of tables are addressed by position, as in MONITOR_MODELS__0__WARMUP."""
+    if not isinstance(override, dict):
+        return override
+    if override and all(key.isdigit() for key in override):
+        entries = {str(i): entry for i, entry in enumerate(written if isinstance(written, list) else [])}
+        merged = entries | {key: _overlay(entries.get(key), value) for key, value in override.items()}
+        return [merged[key] for key in sorted(merged, key=int)]
+    table = written if isinstance(written, dict) else {}
+    return table | {key: _overlay(table.get(key), value) for key, value in override.items()}

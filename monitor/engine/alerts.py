@@ -1,0 +1,35 @@
+"""The alert as users receive it."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+import msgspec
+
+Kind = Literal["process", "inputs", "drift", "sensor", "silence"]
+Severity = Literal["info", "warning", "critical"]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Suspect(msgspec.Struct, frozen=True):
+    name: str
+    value: float | None
+    expected: float | None
+
+
+class Alert(msgspec.Struct, frozen=True):
+    """`msgspec.json.encode` gives the published form. Severity stays the same for an alert's life."""
+
+    id: str
+    stream: str
+    time: datetime
+    started_at: datetime
+    status: Literal["firing", "resolved"]
+    kind: Kind
+    severity: Severity
+    summary: str
+    tags: tuple[Suspect, ...] = ()
+
+
+def to_datetime(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)

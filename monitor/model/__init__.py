@@ -1,0 +1,1 @@
+"""The mathematics: moments, regressors, projection, canonical pairs and limits."""

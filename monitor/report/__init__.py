@@ -1,0 +1,1 @@
+"""Charts and pages, for both the live page and the replay report."""

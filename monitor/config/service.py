@@ -1,25 +1,86 @@
 """`[kafka]`, `[state]`, `[log]` and `[limits]`."""
 
+from datetime import timedelta
 from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from monitor.config.base import Section
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from monitor.config.base import PositiveDuration, Section
+
+# Short enough that a state topic's name, which joins two of them, is still legal.
+KafkaName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]+$", max_length=120)]
 
 
 class KafkaSettings(Section):
     bootstrap_servers: str
-    topics: tuple[str, ...]
-    group_id: str = "monitor"
-    alerts_topic: str = "monitor.alerts"
-    scores_topic: str | None = None
+    topics: tuple[KafkaName, ...] = Field(min_length=1)
+    group_id: KafkaName = "monitor"
+    alerts_topic: KafkaName = "monitor.alerts"
+    scores_topic: KafkaName | None = None
+    dead_letter_topic: KafkaName = "monitor.dead-letters"
+    session_timeout: PositiveDuration = timedelta(seconds=10)
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    sasl_username: str | None = None
+    sasl_password: SecretStr | None = None
+    ssl_cafile: Path | None = None
+    ssl_certfile: Path | None = None
+    ssl_keyfile: Path | None = None
+
+    def own_topic(self, purpose: Literal["commands", "audit", "seeds"]) -> str:
+        return f"{self.group_id}.{purpose}"
+
+    def state_topic(self, topic: str) -> str:
+        return f"{self.group_id}.state.{topic}"
+
+    @field_validator("bootstrap_servers")
+    @classmethod
+    def _check_addresses(cls, servers: str) -> str:
+        addresses = [address.strip() for address in servers.split(",")]
+        for address in addresses:
+            host, _, port = address.rpartition(":")
+            if not host or "/" in host or "@" in host or not port.isdecimal() or int(port) > 65535:
+                raise ValueError("must be HOST:PORT, or several with commas between them")
+        return ",".join(addresses)
+
+    @model_validator(mode="after")
+    def _check_topics(self) -> Self:
+        names = [*self.topics, self.alerts_topic, self.dead_letter_topic, self.scores_topic]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"the topic {name!r} is named twice; each use needs a topic of its own")
+        return self
+
+    @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        """A credential that the protocol would ignore means that the user expects more security than is set."""
+        sasl, tls = self.security_protocol.startswith("SASL"), self.security_protocol.endswith("SSL")
+        if sasl and not (self.sasl_username and self.sasl_password):
+            raise ValueError(f"{self.security_protocol} needs 'sasl_username' and 'sasl_password'")
+        if not sasl and (self.sasl_username or self.sasl_password):
+            raise ValueError("'sasl_username' and 'sasl_password' need security_protocol = \"SASL_SSL\"")
+        if not tls and (self.ssl_cafile or self.ssl_certfile):
+            raise ValueError(
+                "'ssl_cafile' and 'ssl_certfile' need security_protocol = \"SSL\" or \"SASL_SSL\""
+            )
+        if self.ssl_keyfile and not self.ssl_certfile:
+            raise ValueError("'ssl_keyfile' needs 'ssl_certfile'")
+        return self
 
 
 class StateSettings(Section):
     directory: Path = Path("state")
+    discard_unreadable: bool = False
 
 
 class LogSettings(Section):
-    pass
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    format: Literal["plain", "json"] = "plain"
 
 
 class LimitSettings(Section):
-    streams: int = 100_000
+    streams: int = Field(100_000, ge=1)
+    message_bytes: int = Field(4 * 1024 * 1024, ge=1024)
+    idle: PositiveDuration = timedelta(days=90)
+    stall: PositiveDuration = timedelta(minutes=2)

@@ -1,0 +1,1 @@
+"""The daemon on Kafka: a consumer group, one transactional producer a partition, and state in a topic."""

@@ -1,0 +1,150 @@
+"""aiokafka's clients, with this project's settings and with deadlines, which the library lacks."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.helpers import create_ssl_context
+
+from monitor.config.service import KafkaSettings
+from monitor.errors import InputError, MonitorError
+
+DEADLINE = 30.0  # seconds for any one exchange with the cluster
+BATCH_BYTES = 512 * 1024  # well under a broker's default limit of 1 MiB
+FETCH_BYTES = 4 * 1024 * 1024
+
+RETRIABLE = (errors.KafkaError, OSError)  # OSError includes TimeoutError
+NOT_ALLOWED = (
+    errors.TopicAuthorizationFailedError,
+    errors.GroupAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.TransactionalIdAuthorizationFailed,
+)
+
+_closing: set[asyncio.Task[None]] = set()
+
+
+def connection_options(kafka: KafkaSettings) -> dict[str, Any]:
+    """The keyword arguments that every aiokafka client takes: addresses, TLS and SASL."""
+    options: dict[str, Any] = {
+        "bootstrap_servers": kafka.bootstrap_servers,
+        "client_id": "canonical-monitor",
+        "security_protocol": kafka.security_protocol,
+    }
+    if kafka.security_protocol.endswith("SSL"):
+        try:
+            options["ssl_context"] = create_ssl_context(
+                cafile=kafka.ssl_cafile, certfile=kafka.ssl_certfile, keyfile=kafka.ssl_keyfile, password=""
+            )
+        except OSError as error:
+            files = ", ".join(
+                str(path) for path in (kafka.ssl_cafile, kafka.ssl_certfile, kafka.ssl_keyfile) if path
+            )
+            raise InputError(
+                f"kafka: cannot load ssl_cafile, ssl_certfile or ssl_keyfile ({files}): {error}"
+            ) from error
+    if kafka.sasl_password:
+        options["sasl_mechanism"] = kafka.sasl_mechanism
+        options["sasl_plain_username"] = kafka.sasl_username
+        options["sasl_plain_password"] = kafka.sasl_password.get_secret_value()
+    return options
+
+
+def describe(error: BaseException) -> str:
+    return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
+
+
+async def reach(kafka: KafkaSettings) -> None:
+    """Log in to one broker. aiokafka's own start reports a wrong password as a broker that is down."""
+    options = connection_options(kafka)
+    failures = []
+    for host, port, _ in collect_hosts(options.pop("bootstrap_servers")):
+        try:
+            async with asyncio.timeout(5):
+                (await create_conn(host, port, **options)).close()
+            return
+        except (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError) as error:
+            raise MonitorError(
+                f"Kafka at {host}:{port} refused the login of {kafka.sasl_username!r}; check sasl_username, "
+                f"sasl_password and sasl_mechanism ({error})"
+            ) from None
+        except ssl.SSLCertVerificationError as error:
+            raise MonitorError(
+                f"the certificate of Kafka at {host}:{port} is not trusted; check ssl_cafile "
+                f"({error.verify_message})"
+            ) from None
+        except RETRIABLE as error:
+            hint = "" if isinstance(error, ConnectionRefusedError) else "; is security_protocol right?"
+            failures.append(f"{host}:{port} ({describe(error)}{hint})")
+    raise ConnectionError(f"cannot reach Kafka at {', '.join(failures)}")
+
+
+@asynccontextmanager
+async def admin(kafka: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClient]:
+    await reach(kafka)
+    client = AIOKafkaAdminClient(**connection_options(kafka))
+    try:
+        async with asyncio.timeout(DEADLINE):
+            await client.start()
+            yield client
+    finally:
+        await _close(client.close())
+
+
+@asynccontextmanager
+async def consumer(kafka: KafkaSettings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+    defaults = {
+        "enable_auto_commit": False,
+        "auto_offset_reset": "earliest",
+        "isolation_level": "read_committed",
+        "fetch_max_bytes": FETCH_BYTES,
+        "max_partition_fetch_bytes": FETCH_BYTES,
+    }
+    async with _running(AIOKafkaConsumer(**connection_options(kafka), **defaults | options)) as client:
+        yield client
+
+
+@asynccontextmanager
+async def producer(
+    kafka: KafkaSettings, transactional_id: str | None = None
+) -> AsyncIterator[AIOKafkaProducer]:
+    """Starting one fences every earlier producer with the same id, and ends its open transaction."""
+    client = AIOKafkaProducer(
+        **connection_options(kafka),
+        transactional_id=transactional_id,
+        transaction_timeout_ms=int(DEADLINE * 1000),
+        enable_idempotence=True,
+        max_batch_size=BATCH_BYTES,
+        retry_backoff_ms=25,
+    )
+    async with _running(client):
+        yield client
+
+
+@asynccontextmanager
+async def _running(client: Any) -> AsyncIterator[Any]:
+    try:
+        async with asyncio.timeout(DEADLINE):
+            await client.start()
+        yield client
+    finally:
+        await _close(client.stop())
+
+
+async def _close(closing: Coroutine[Any, Any, None]) -> None:
+    """A client cannot finish closing while its broker is away, so it is left to finish in the background."""
+
+    def forget(task: asyncio.Task[None]) -> None:
+        _closing.discard(task)
+        if not task.cancelled():
+            task.exception()
+
+    task = asyncio.create_task(closing)
+    _closing.add(task)
+    task.add_done_callback(forget)
+    await asyncio.wait([task], timeout=1)

@@ -1,0 +1,1 @@
+"""The daemon without Kafka: lines in, alerts on standard output, and state in a directory."""

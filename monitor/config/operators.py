@@ -1,11 +1,75 @@
 """`[http]` and `[[routes]]`."""
 
-from monitor.config.base import Section
+import re
+from datetime import timedelta
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, SecretStr
+
+from monitor.config.base import PositiveDuration, Section
+
+_ADDRESS = re.compile(r"(?:\[[0-9a-fA-F:.]+\]|[\w.-]+):(\d{1,5})")
+
+
+def _address(address: str) -> str:
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match[1]) > 65_535:
+        raise ValueError('must be HOST:PORT, such as "127.0.0.1:9464", "0.0.0.0:9464" or "[::1]:9464"')
+    return address
+
+
+def _header_value(secret: SecretStr) -> SecretStr:
+    # A secret read from a file often ends in a newline, which no header can carry.
+    value = secret.get_secret_value().strip()
+    if not value or not value.isascii() or not value.isprintable():
+        raise ValueError("must be printable ASCII, and not empty")
+    return SecretStr(value)
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _url(secret: SecretStr) -> SecretStr:
+    url = secret.get_secret_value().strip()
+    if not is_http_url(url):
+        raise ValueError("must be a URL that starts with http:// or https://")
+    return SecretStr(url)
+
+
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_url)]
+"""Any part of a webhook's URL may be its credential, the host included."""
 
 
 class HttpSettings(Section):
-    listen: str = "127.0.0.1:9464"
+    listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9464"
+    token: HeaderValue | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    metric_streams: int = Field(500, ge=0)
+
+    @property
+    def host(self) -> str:
+        return self.listen.rpartition(":")[0].strip("[]")
+
+    @property
+    def port(self) -> int:
+        return int(self.listen.rpartition(":")[2])
 
 
 class RouteSettings(Section):
-    pass
+    kind: Literal["alertmanager", "webhook"]
+    urls: tuple[SecretUrl, ...] = Field(min_length=1)
+    streams: str = "*"
+    kinds: tuple[Literal["process", "inputs", "drift", "sensor", "silence"], ...] | None = Field(
+        None, min_length=1
+    )
+    min_severity: Literal["info", "warning", "critical"] = "info"
+    headers: dict[HeaderName, HeaderValue] = {}
+    resend_interval: PositiveDuration = timedelta(seconds=30)

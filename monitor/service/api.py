@@ -1,0 +1,106 @@
+"""The JSON API. Stream names travel in the query or the body, where any text survives."""
+
+import asyncio
+import hmac
+import uuid
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from aiohttp import hdrs, web
+
+from monitor.config.operators import HttpSettings
+from monitor.engine.status import Action, StreamStatus
+from monitor.errors import MonitorError
+from monitor.service.overview import find_fleet, statuses
+from monitor.service.view import Command, DaemonView
+
+_COMMAND_STATUS = {"done": 200, "pending": 202, "unknown_stream": 404, "refused": 409}
+
+
+class Status(msgspec.Struct, frozen=True):
+    why_unready: str | None
+    streams: list[StreamStatus]
+
+
+class CommandRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    stream: Annotated[str, msgspec.Meta(min_length=1)]
+    action: Action
+    reason: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    user: Annotated[str, msgspec.Meta(max_length=200)] = ""
+
+
+def add_routes(app: web.Application, http: HttpSettings, view: DaemonView) -> None:
+    api = _Api(http, view)
+    app.router.add_get("/api/v1/status", api.status)
+    app.router.add_get("/api/v1/model", api.model)
+    app.router.add_post("/api/v1/baseline", api.baseline)
+
+
+def refusal(status: int, message: str) -> web.Response:
+    return _json({"error": message}, status)
+
+
+def _json(body: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(body), status=status, content_type="application/json")
+
+
+def _not_here(stream: str) -> web.Response:
+    return refusal(404, f"this instance has no stream {stream!r}")
+
+
+class _Api:
+    def __init__(self, http: HttpSettings, view: DaemonView) -> None:
+        self._token = http.token
+        self._view = view
+
+    async def status(self, request: web.Request) -> web.Response:
+        stream = request.query.get("stream")
+        if stream is None:
+            streams = await asyncio.to_thread(statuses, self._view)
+        elif (fleet := find_fleet(self._view, stream)) is not None:
+            streams = [fleet.status(stream)]
+        else:
+            return _not_here(stream)
+        return _json(Status(self._view.why_unready(), streams))
+
+    async def model(self, request: web.Request) -> web.Response:
+        stream = request.query.get("stream")
+        if stream is None:
+            return refusal(400, "name the stream: /api/v1/model?stream=NAME")
+        fleet = find_fleet(self._view, stream)
+        if fleet is None:
+            return _not_here(stream)
+        description = await asyncio.to_thread(fleet.describe, stream)
+        return refusal(409, f"{stream!r} is still warming up") if description is None else _json(description)
+
+    async def baseline(self, request: web.Request) -> web.Response:
+        if (denial := self._deny(request)) is not None:
+            return denial
+        try:
+            asked = msgspec.json.decode(await request.read(), type=CommandRequest)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return refusal(400, f"not a baseline command: {error}")
+        sender = f"{asked.user or 'unnamed'} from {request.remote}"
+        command = Command(
+            uuid.uuid4().hex, asked.stream, asked.action, datetime.now(UTC), sender, asked.reason
+        )
+        try:
+            record = await self._view.command(command)
+        except MonitorError as error:
+            return refusal(503, str(error))
+        return _json(record, _COMMAND_STATUS[record.result])
+
+    def _deny(self, request: web.Request) -> web.Response | None:
+        if self._token is None:
+            return refusal(403, "commands are off: set http.token or MONITOR_HTTP__TOKEN for the daemon")
+        # Browsers mark every POST with its origin, and no page of ours sends commands.
+        if hdrs.ORIGIN in request.headers:
+            return refusal(403, "commands are not taken from web pages")
+        scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
+        expected = self._token.get_secret_value()
+        if scheme.lower() == "bearer" and given.isascii() and hmac.compare_digest(given, expected):
+            return None
+        denial = refusal(401, "the token is missing or wrong: it must equal the daemon's http.token")
+        denial.headers[hdrs.WWW_AUTHENTICATE] = "Bearer"
+        return denial

@@ -1,0 +1,107 @@
+"""The metrics of the streams that this instance owns: totals for all, and detail for a capped number."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import get_args
+
+from prometheus_client import Metric
+
+from monitor.engine.alerts import Kind
+from monitor.engine.records import STATE_NAMES, VARIATES
+from monitor.engine.status import StreamStatus
+from monitor.service.metrics.families import labelled, single
+from monitor.service.overview import statuses
+from monitor.service.view import DaemonView
+
+_PLAIN: tuple[tuple[str, str, Callable[[StreamStatus], float | None]], ...] = (
+    ("warmup_ratio", "Progress of the warm-up, from 0 to 1.", lambda s: s.warmup_progress),
+    ("held", "1 while an operator has stopped learning.", lambda s: s.held),
+    ("records_total", "Records of the stream.", lambda s: s.records),
+    ("scored_total", "Records scored.", lambda s: s.scored),
+    ("outliers_total", "Records beyond the limit.", lambda s: s.outliers),
+    ("score", "Score of the last scored record.", lambda s: s.score),
+    ("peak_score", "Largest score of the last 100 to 200 scored records.", lambda s: s.peak_score),
+    ("limit", "A score above this is an outlier.", lambda s: s.limit),
+    (
+        "last_record_timestamp_seconds",
+        "Record time of the last record.",
+        lambda s: s.last_time and s.last_time.timestamp(),
+    ),
+)
+
+
+class StreamCollector:
+    def __init__(self, view: DaemonView, cap: int) -> None:
+        self._view = view
+        self._cap = cap
+        self._last_alarmed: dict[str, int] = {}  # the number of the scrape, for streams shown
+        self._scrapes = 0
+
+    def collect(self) -> Iterator[Metric]:
+        everyone = statuses(self._view)
+        detailed = self._choose(everyone)
+        alarmed = [status for status in everyone if status.alerts]
+        yield from _fleet_totals(everyone)
+        yield single("streams_omitted", "Streams without detailed series.", len(everyone) - len(detailed))
+        yield labelled(
+            "stream_alerts_firing",
+            "Alerts firing now. No stream is left out of this.",
+            ["stream", "kind", "severity"],
+            Counter((s.stream, alert.kind, alert.severity) for s in alarmed for alert in s.alerts).items(),
+        )
+        yield from _detail(detailed)
+
+    def _choose(self, everyone: list[StreamStatus]) -> list[StreamStatus]:
+        """Every stream in alarm, whatever the cap. Then those lately in alarm, whose recovery is of interest."""
+        self._scrapes += 1
+        alarmed = {status.stream: self._scrapes for status in everyone if status.alerts}
+        known = self._last_alarmed | alarmed
+        ranked = sorted(everyone, key=lambda status: -known.get(status.stream, 0))
+        chosen = ranked[: max(self._cap, len(alarmed))]
+        self._last_alarmed = {s.stream: known[s.stream] for s in chosen if s.stream in known}
+        return chosen
+
+
+def _fleet_totals(everyone: list[StreamStatus]) -> Iterator[Metric]:
+    states = Counter(status.state for status in everyone)
+    kinds = Counter(alert.kind for alert in chain.from_iterable(status.alerts for status in everyone))
+    yield labelled(
+        "streams",
+        "Streams, by their last record's state.",
+        ["state"],
+        (([s], states[s]) for s in STATE_NAMES),
+    )
+    yield labelled("alerts_firing", "Alerts firing now.", ["kind"], (([k], kinds[k]) for k in get_args(Kind)))
+
+
+def _detail(streams: list[StreamStatus]) -> Iterator[Metric]:
+    yield labelled(
+        "stream_state",
+        "1 for the state of the last record.",
+        ["stream", "state"],
+        (((s.stream, s.state), 1) for s in streams),
+    )
+    for name, meaning, read in _PLAIN:
+        yield labelled(f"stream_{name}", meaning, ["stream"], (((s.stream,), read(s)) for s in streams))
+    yield labelled(
+        "stream_variate",
+        "z-score of a leading canonical variate in the last scored record.",
+        ["stream", "pair", "variate"],
+        (
+            ((s.stream, str(pair), variate), z)
+            for s in streams
+            for pair, scores in enumerate(s.variates, 1)
+            for variate, z in zip(VARIATES, scores, strict=True)
+        ),
+    )
+    for name, meaning, values in (
+        ("stream_correlation", "Canonical correlation of a leading pair.", [s.correlations for s in streams]),
+        ("stream_omega", "Omega of a leading pair.", [s.omegas for s in streams]),
+    ):
+        series = (
+            ((s.stream, str(pair)), value)
+            for s, by_pair in zip(streams, values, strict=True)
+            for pair, value in enumerate(by_pair, 1)
+        )
+        yield labelled(name, meaning, ["stream", "pair"], series)

@@ -1,0 +1,21 @@
+"""Reading streams across the fleets that this instance owns, while the daemon goes on changing them."""
+
+from contextlib import suppress
+
+from monitor.engine.fleet import Fleet
+from monitor.engine.status import StreamStatus
+from monitor.service.view import DaemonView
+
+
+def find_fleet(view: DaemonView, stream: str) -> Fleet | None:
+    return next((fleet for fleet in view.fleets() if stream in fleet), None)
+
+
+def statuses(view: DaemonView) -> list[StreamStatus]:
+    """Every stream: those with a firing alert first, then by name. Slow for a large fleet; use a thread."""
+    found = []
+    for fleet in view.fleets():
+        for stream in fleet.names():
+            with suppress(KeyError):  # retired meanwhile
+                found.append(fleet.status(stream))
+    return sorted(found, key=lambda status: (not status.alerts, status.stream))

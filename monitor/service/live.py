@@ -1,10 +1,68 @@
-"""The live page, at `/`, and what it fetches, under `/live/`."""
+"""The live page, at `/`, and what it fetches, under `/live/`. Views are built off the event loop."""
 
+import asyncio
+import gzip
+import hashlib
+from collections.abc import Callable
+from functools import cache
+
+import msgspec
 from aiohttp import web
 
 from monitor.report.history import History
+from monitor.report.page import live_page, plotly_source
+from monitor.report.views import Overview, View, stream_view
+from monitor.service.overview import find_fleet
 from monitor.service.view import DaemonView
+
+_HEADERS = {"Cache-Control": "no-cache"}
 
 
 def add_routes(app: web.Application, view: DaemonView, history: History) -> None:
-    pass
+    async def fleet(request: web.Request) -> web.Response:
+        search, offset = request.query.get("search", ""), request.query.get("offset", "0")
+        if not offset.isdecimal() or len(offset) > 9:
+            raise web.HTTPBadRequest(text="offset must be a number of rows")
+        fleets = view.fleets()
+        return await _json(lambda: Overview(fleets, history).page(search, int(offset)))
+
+    async def stream(request: web.Request) -> web.Response:
+        name = request.query.get("name", "")
+        owner = find_fleet(view, name)
+        if owner is None:
+            raise web.HTTPNotFound(text="this instance has no such stream")
+        return await _json(lambda: stream_view(owner, history, name))
+
+    app.router.add_get("/", _page)
+    app.router.add_get("/live/plotly.js", _plotly)
+    app.router.add_get("/live/fleet", fleet)
+    app.router.add_get("/live/stream", stream)
+
+
+async def _json(build: Callable[[], View]) -> web.Response:
+    try:
+        body = await asyncio.to_thread(lambda: msgspec.json.encode(build()))
+    except KeyError:
+        raise web.HTTPServiceUnavailable(text="a stream has just left this instance; try again") from None
+    return web.Response(body=body, content_type="application/json", headers=_HEADERS)
+
+
+async def _page(_: web.Request) -> web.Response:
+    html, policy = await asyncio.to_thread(live_page)
+    headers = _HEADERS | {"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"}
+    return web.Response(text=html, content_type="text/html", headers=headers)
+
+
+@cache
+def _packed_plotly() -> tuple[bytes, str]:
+    source = plotly_source().encode()
+    return gzip.compress(source, compresslevel=3), f'"{hashlib.sha256(source).hexdigest()[:16]}"'
+
+
+async def _plotly(request: web.Request) -> web.Response:
+    body, version = await asyncio.to_thread(_packed_plotly)
+    headers = _HEADERS | {"ETag": version}
+    if request.headers.get("If-None-Match") == version:
+        return web.Response(status=304, headers=headers)
+    headers["Content-Encoding"] = "gzip"
+    return web.Response(body=body, content_type="text/javascript", charset="utf-8", headers=headers)

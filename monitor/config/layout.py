@@ -35,12 +35,16 @@ class Layout(Section):
     quality: Paths = ()
     good: Literal["opcua"] | tuple[bool | float | str, ...] = ()
 
+    @property
+    def by_member(self) -> bool:
+        """Whether items can be the members of an object, each named for its tag."""
+        return any(steps(path)[-1:] == ("*",) for path in self.items)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if any("*" in steps(path)[:-1] for path in self.items):
             raise ValueError("in 'items', * can only end a path; arrays along it are entered without one")
-        by_member = any(steps(path)[-1:] == ("*",) for path in self.items)
-        if bool(self.tag or by_member) != bool(self.value):
+        if bool(self.tag or self.by_member) != bool(self.value):
             raise ValueError("'value' goes together with 'tag', or with 'items' that end in *")
         if self.quality and not self.good:
             raise ValueError("'quality' needs 'good': an array of the values that mean good, or \"opcua\"")
@@ -48,7 +52,7 @@ class Layout(Section):
 
 
 _OPC_UA: dict[str, Any] = {
-    "items": ("Messages.Payload.*", "Payload.*", "*"),
+    "items": ("Messages.Payload.*", "Payload.*", "Messages.*", "*"),
     "ignore": {"MessageType": ("ua-keepalive", "ua-metadata", "ua-event", "ua-condition", "ua-status")},
     "stream": ("PublisherId", "DataSetWriterId"),
     "time": ("SourceTimestamp", "ServerTimestamp", "Timestamp"),

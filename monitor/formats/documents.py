@@ -11,6 +11,7 @@ import numpy as np
 
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_NESTING = 64
+MAX_CONTAINERS = 100_000  # objects and arrays, since each can become a row
 
 _N = ord("N")  # far quicker to look for than "NaN"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
@@ -30,12 +31,16 @@ def past_limits(bodies: list[bytes]) -> Iterator[tuple[int, str, str]]:
             yield at, "empty", "the message has no body"
         elif sizes[at] > MAX_MESSAGE_BYTES:
             yield at, "too_large", f"the message has {sizes[at]} bytes; the limit is {MAX_MESSAGE_BYTES}"
+        elif counts[at] > MAX_CONTAINERS:
+            yield at, "too_large", f"the message has more than {MAX_CONTAINERS} objects and arrays"
         elif _nesting(bodies[at]) > MAX_NESTING:
             yield at, "too_deep", f"the message nests more than {MAX_NESTING} levels deep"
 
 
 def _nesting(body: bytes) -> int:
-    marks = body.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
+    if b"\\" in body:
+        body = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = body.translate(None, _NOT_STRUCTURE)
     brackets = np.frombuffer(b"".join(marks.replace(b'""', b"").split(b'"')[::2]), np.uint8)
     return int(np.where(brackets | 0x20 == ord("{"), 1, -1).cumsum().max(initial=0))
 

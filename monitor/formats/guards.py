@@ -11,7 +11,7 @@ from monitor.formats.streams import MAX_REMEMBERED
 from monitor.formats.values import MAX_NAME, shown
 
 _SETTLING_MS = 600_000  # one key for this long, and the change of key is over
-_RUN = 10
+_RUN = 10  # records to a verdict
 
 _CURE = (
     "so its records may be spread over the topic's partitions and be modelled in pieces; "
@@ -58,7 +58,8 @@ class PieceGuard:
     """Without a `period`, each message is a row. Tells tags sent apart from rows with dead sensors."""
 
     def __init__(self) -> None:
-        self._runs: dict[str, tuple[int, int, int]] = {}  # length, tags seen as bits, most in one record
+        # Of each run of thin records: its length, tags seen as bits, most in one record, and the verdict.
+        self._runs: dict[str, tuple[int, int, int, bool]] = {}
 
     def refusals(self, streams: list[str], present: NDArray[np.bool_]) -> Iterator[tuple[int, str, str]]:
         counts = present.sum(axis=1)
@@ -72,10 +73,12 @@ class PieceGuard:
             if not thin[row]:
                 self._runs.pop(stream, None)
                 continue
-            length, seen, most = self._runs.get(stream, (0, 0, 0))
+            length, seen, most, apart = self._runs.get(stream, (0, 0, 0, False))
             seen |= int.from_bytes(np.packbits(present[row]).tobytes())
-            most = max(most, int(counts[row]))
-            self._runs[stream] = (length + 1, seen, most)
-            if length + 1 >= _RUN and seen.bit_count() >= 2 * most:
+            length, most = length + 1, max(most, int(counts[row]))
+            if length == _RUN:
+                length, seen, most, apart = 0, 0, 0, seen.bit_count() >= 2 * most
+            self._runs[stream] = (length, seen, most, apart)
+            if apart:
                 detail = f"stream {stream!r} sends its tags in separate messages"
                 yield row, "needs_period", f"{detail}; give its model a 'period' to assemble them into rows"

@@ -1,11 +1,8 @@
-"""Messages of any layout to records of (tag, value) readings, as `[input.layout]` directs.
-
-Each path is followed through all of a batch's items at once, which keeps the Python per item small.
-"""
+"""Messages of any layout to records of (tag, value) readings, as `[input.layout]` directs."""
 
 from base64 import b64decode
 from collections.abc import Iterable
-from itertools import chain, repeat
+from itertools import chain, groupby, repeat
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,12 +14,12 @@ from monitor.engine.records import Integers
 from monitor.formats.documents import parse, parse_quickly, past_limits
 from monitor.formats.hints import format_hint
 from monitor.formats.intake import Intake, take
+from monitor.formats.items import Items, Object, Path
 from monitor.formats.quality import is_good
 from monitor.formats.streams import id_splitter
 from monitor.formats.values import BAD_QUALITY, label
 
-Path = tuple[str, ...]
-Object = dict[str, Any]
+_KEY = "@key"
 
 
 class Readings(NamedTuple):
@@ -37,76 +34,23 @@ class Readings(NamedTuple):
     values: list[Any]
 
 
-class _Items:
-    """What `items` leads to, in groups that share a scope: the fields of the objects around them."""
-
-    def __init__(self) -> None:
-        self.objects: list[Object] = []
-        self.names: list[str | None] = []  # of those that were members of an object
-        self.sizes: list[int] = []
-        self.scopes: list[Object] = []
-        self.messages: list[int] = []
-
-    def add(self, objects: list[Object], names: Iterable[str | None], scope: Object, message: int) -> None:
-        self.objects += objects
-        self.names += names
-        self.sizes.append(len(objects))
-        self.scopes.append(scope)
-        self.messages.append(message)
-
-    def find(self, paths: list[Path]) -> list[Any]:
-        """For each item, what the first of the paths leads to in it, else in its scope."""
-        found = _first(self.objects, paths)
-        if paths and None in found and (outer := _first(self.scopes, paths)).count(None) < len(outer):
-            spread = chain.from_iterable(map(repeat, outer, self.sizes))
-            return [around if own is None else own for own, around in zip(found, spread, strict=True)]
-        return found
-
-
-def _follow(objects: list[Object], path: Path) -> list[Any]:
-    """What a path leads to in each object."""
-    if not path:
-        return objects
-    found = list(map(dict.get, objects, repeat(path[0])))
-    for key in path[1:]:
-        found = [each.get(key) if type(each) is dict else None for each in found]
-    return found
-
-
-def _first(objects: list[Object], paths: list[Path], *, scalar: bool = False) -> list[Any]:
-    found: list[Any] = [None] * len(objects)
-    for path in paths:
-        more = _follow(objects, path)
-        if scalar and dict in map(type, more):
-            more = [None if type(each) is dict else each for each in more]
-        if (lacking := more.count(None)) == len(more):
-            continue
-        if found.count(None) < len(found):
-            more = [later if each is None else each for each, later in zip(found, more, strict=True)]
-            lacking = more.count(None)
-        found = more
-        if not lacking:
-            break
-    return found
-
-
 class Mapping:
     def __init__(self, settings: InputSettings, mode_fields: Iterable[str]) -> None:
-        self._layout = layout = settings.layout
-        self._format = settings.format
-        self._items = list(map(steps, layout.items))
+        self._format, self._layout = settings.format, settings.layout
+        layout = settings.layout
+        self._items, self._tag, self._value, self._values, self._quality = (
+            list(map(steps, paths))
+            for paths in (layout.items, layout.tag, layout.value, layout.values, layout.quality)
+        )
         self._time = list(map(steps, layout.time)) or [(settings.time_field,)]
         self._stream = [[steps(path)] for path in layout.stream] or [self._labelled(settings.stream_field)]
         self._modes = {field: self._labelled(field) for field in mode_fields}
-        self._tag, self._value, self._values, self._quality = (
-            list(map(steps, paths)) for paths in (layout.tag, layout.value, layout.values, layout.quality)
-        )
-        self.header = (
-            set()
-            if self._value
-            else {settings.stream_field, *(path[-1] for path in self._time + self._quality if path)}
-        )
         self._split = id_splitter(settings.tag_pattern) if settings.tag_pattern else None
+        sought = list(chain(self._tag, self._time, self._quality, *self._stream, *self._modes.values()))
+        self._scoped = {path[0] for path in sought if path}
+        self._whole = self._items == [()] and not (layout.envelope or layout.ignore or _KEY in self._scoped)
+        self.header = set() if self._value else {path[-1] for path in sought + self._values if path}
+        """The fields that may stand among a message's tags without being tags."""
 
     def _labelled(self, field: str) -> list[Path]:
         return [(*steps(self._layout.labels), field), (field,)] if self._layout.labels else [(field,)]
@@ -114,9 +58,10 @@ class Mapping:
     def read(self, at: Integers, intake: Intake) -> Readings:
         items = self._gather(at, intake)
         tags, values, record = self._narrow(items) if self._value else self._wide(items)
-        if self._quality and (qualities := items.find(self._quality)).count(None) < len(qualities):
-            good = self._layout.good
-            bad = np.array([not is_good(quality, good) for quality in qualities])
+        # A member with no status of its own is good, whatever the status of the set that it is in.
+        qualities = items.first(self._quality) if self._layout.by_member else items.find(self._quality)
+        if qualities.count(None) < len(qualities):
+            bad = ~np.fromiter(map(is_good, qualities, repeat(self._layout.good)), np.bool_)
             for reading in np.flatnonzero(bad[record]).tolist():
                 values[reading] = BAD_QUALITY
         readings = Readings(
@@ -130,9 +75,12 @@ class Mapping:
         )
         return self._split_ids(readings)
 
-    def _gather(self, at: Integers, intake: Intake) -> _Items:
-        items = _Items()
+    def _gather(self, at: Integers, intake: Intake) -> Items:
+        items = Items()
         documents, _ = parse_quickly(take(intake.bodies, at), msgspec.json.decode)
+        if self._whole and set(map(type, documents)) == {dict}:
+            items.add_whole(documents, at.tolist())
+            return items
         for message, document in zip(at.tolist(), documents, strict=True):
             try:
                 document = parse(intake.bodies[message]) if document is None else document
@@ -141,61 +89,67 @@ class Mapping:
             except ValueError as error:
                 intake.fault(message, "malformed", str(error))
                 continue
-            if not any(self._walk(document, path, {}, message, items) for path in self._items):
+            key = intake.keys[message] if _KEY in self._scoped else None
+            scope = {_KEY: key.decode(errors="replace")} if key else {}
+            for path in self._items:
+                if self._walk(document, path, scope, message, items):
+                    break
+            else:
                 where = " or ".join(map(repr, self._layout.items))
                 detail = "not a JSON object" if where == "'.'" else f"no JSON object at {where}"
                 intake.fault(message, "malformed", detail + format_hint(intake.bodies[message], self._format))
         return items
 
-    def _walk(self, node: Any, path: Path, scope: Object, message: int, items: _Items) -> bool:
+    def _walk(self, node: Any, path: Path, scope: Object, message: int, items: Items) -> bool:
         """Add the items at the end of a path, entering each array on the way. False if it leads nowhere."""
-        if type(node) is list:
-            if path or self._layout.ignore:
-                return any([self._walk(each, path, scope, message, items) for each in node]) or not node  # noqa: C419
-            objects = [each for each in node if type(each) is dict]
-            items.add(objects, repeat(None, len(objects)), scope, message)
-            return bool(objects) or not node
-        if type(node) is not dict:
-            return False
+        objects = [each for each in (node if type(node) is list else [node]) if type(each) is dict]
+        found = len(objects)
         for field, kinds in self._layout.ignore.items():
-            if node.get(field) in kinds:
-                return True
+            objects = [each for each in objects if field not in each or each[field] not in kinds]
+        reached = len(objects) < found or node == []
         if not path:
-            items.add([node], (None,), scope, message)
+            items.add(objects, repeat(None, len(objects)), scope, message)
         elif path[0] == "*":
-            members = [each if type(each) is dict else _nest(self._value[0], each) for each in node.values()]
-            items.add(members, node, scope, message)
+            for holder in objects:
+                members = [
+                    each if type(each) is dict else scope | _nest(self._value[0], each)
+                    for each in holder.values()
+                ]
+                items.add(members, holder, scope, message)
         else:
-            return path[0] in node and self._walk(node[path[0]], path[1:], scope | node, message, items)
-        return True
+            for holder in objects:
+                if path[0] in holder:
+                    inner = scope | {key: holder[key] for key in holder.keys() & self._scoped}
+                    reached |= self._walk(holder[path[0]], path[1:], inner, message, items)
+            return reached
+        return reached or bool(objects)
 
-    def _narrow(self, items: _Items) -> tuple[list[str], list[Any], Integers]:
+    def _narrow(self, items: Items) -> tuple[list[str], list[Any], Integers]:
         tags: list[Any] = items.names
         if None in tags:
             found = items.find(self._tag)
             tags = [own if name is None else name for name, own in zip(tags, found, strict=True)]
         if not set(map(type, tags)) <= {str}:
             tags = [label(tag) or "" for tag in tags]
-        return tags, _first(items.objects, self._value, scalar=True), np.arange(len(tags))
+        return tags, items.first(self._value, scalar=True), np.arange(len(tags))
 
-    def _wide(self, items: _Items) -> tuple[list[str], list[Any], Integers]:
+    def _wide(self, items: Items) -> tuple[list[str], list[Any], Integers]:
         maps: list[Object] = [{}] * len(items.objects)
-        for path in self._values:
-            pairs = zip(maps, _follow(items.objects, path), strict=True)
+        for column in filter(None, map(items.follow, self._values)):
+            pairs = zip(maps, column, strict=True)
             maps = [(more | own if own else more) if type(more) is dict else own for own, more in pairs]
         record = np.repeat(np.arange(len(maps)), list(map(len, maps)))
         return list(chain.from_iterable(maps)), list(chain.from_iterable(map(dict.values, maps))), record
 
-    def _streams(self, items: _Items) -> list[Any]:
+    def _streams(self, items: Items) -> list[Any]:
         parts = [items.find(paths) for paths in self._stream]
         if len(parts) == 1:
             return parts[0]
-        names, last, name = [], None, None
-        for given in zip(*parts, strict=True):
-            if given != last:
-                labels = [label(part) or "" for part in given if part is not None]
-                last, name = given, ("/".join(labels) if all(labels) else "") if labels else None
-            names.append(name)
+        names: list[str | None] = []
+        for given, run in groupby(zip(*parts, strict=True)):
+            labels = [label(part) for part in given if part is not None]
+            name = "" if None in labels else "/".join(filter(None, labels)) or None
+            names += [name] * len(list(run))
         return names
 
     def _split_ids(self, readings: Readings) -> Readings:

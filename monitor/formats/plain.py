@@ -122,11 +122,10 @@ class PlainReader:
         ]
         values = to_floats(rows, width)
         absent = marked(values, ABSENT)
-        if absent.any():  # what `values` lacks may stand beside it
-            for row in np.flatnonzero(absent.any(axis=1)).tolist():
-                record = records[row]
-                if record.values is not None and (beside := top(astuple(record))) != self._all_absent:
-                    np.copyto(values[row], to_floats([beside], width)[0], where=absent[row])
+        lacking = np.flatnonzero(absent.any(axis=1))  # what `values` lacks may stand beside it
+        beside = [top(astuple(record)) for record in take(records, lacking)]
+        if beside.count(self._all_absent) < len(beside) and any(record.values for record in records):
+            values[lacking] = np.where(absent[lacking], to_floats(beside, width), values[lacking])
         return values
 
     def _read_slowly(self, body: bytes) -> Any:

@@ -1,0 +1,65 @@
+"""What a reading of files had to leave out, and how far it has got."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+_LOG = logging.getLogger(__name__)
+SHOWN_LINES = 20  # for each reason
+_SHOWN_TEXTS = 5
+_MAX_TEXTS = 1000
+
+
+class Journal:
+    def __init__(
+        self,
+        warn: Callable[[str], None] = _LOG.warning,
+        advance: Callable[[Path, float], None] = lambda path, share: None,
+    ) -> None:
+        """`advance` hears which share of a file has been read."""
+        self.warn = warn
+        self.advance = advance
+        self.rejected: Counter[str] = Counter()  # whole lines, by reason
+        self.dropped: Counter[str] = Counter()  # single values, by reason
+        self._texts: Counter[str] = Counter()
+        self._noted: set[str] = set()
+        self._notices = 0
+
+    def reject(self, place: str, reason: str, detail: str) -> None:
+        self.rejected[reason] += 1
+        if self.rejected[reason] <= SHOWN_LINES:
+            self.warn(f"{place} was left out: {detail}")
+        elif self.rejected[reason] == SHOWN_LINES + 1:
+            self.warn(f"further lines left out as {reason} are only counted")
+
+    def notice(self, message: str) -> None:
+        self._notices += 1
+        if self._notices <= SHOWN_LINES:
+            self.warn(message)
+        elif self._notices == SHOWN_LINES + 1:
+            self.warn("further notices are not shown")
+
+    def note_once(self, topic: str, message: str) -> None:
+        if topic not in self._noted:
+            self._noted.add(topic)
+            self.warn(message)
+
+    def count_texts(self, texts: Iterable[str]) -> None:
+        """Cells that held text in place of a number."""
+        self._texts.update(texts)
+        if len(self._texts) > _MAX_TEXTS:
+            self._texts = Counter(dict(self._texts.most_common(_MAX_TEXTS // 2)))
+
+    def close(self) -> None:
+        if self._texts:
+            commonest = [
+                f"{text[:40]!r} ({count:,})" for text, count in self._texts.most_common(_SHOWN_TEXTS)
+            ]
+            others = " and others" * (len(self._texts) > _SHOWN_TEXTS)
+            self.warn(f"text in place of a number was read as missing: {', '.join(commonest)}{others}")
+
+
+def quiet() -> Journal:
+    """For a look ahead, whose findings the real reading will report."""
+    return Journal(warn=lambda message: None)

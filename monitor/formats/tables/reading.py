@@ -1,0 +1,130 @@
+"""Several files as one input, with a check at the end that they held what the config names."""
+
+from collections.abc import Generator, Iterator, Sequence
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.base import suggestion
+from monitor.config.settings import Settings
+from monitor.engine.records import Batch, Rows
+from monitor.errors import InputError
+from monitor.formats.messages import Decoder
+from monitor.formats.tables.columns import find_roles, holds_stamps
+from monitor.formats.tables.journal import Journal, quiet
+from monitor.formats.tables.jsonlines import decode_lines, read_lines
+from monitor.formats.tables.opening import MessageFile, opener
+from monitor.formats.tables.records import LongReader, Reading, WideReader
+from monitor.formats.tables.sorting import SampleSorter
+from monitor.formats.tables.stamps import TimeColumns
+from monitor.formats.tables.table import Table, fold
+from monitor.formats.times import TimeReader
+
+Source = MessageFile | WideReader | LongReader
+
+
+def read_batches(
+    settings: Settings, paths: Sequence[Path], journal: Journal | None = None, *, stream: str | None = None
+) -> Generator[Batch]:
+    """The files' records, in the order given. Origins are line numbers. Raises InputError.
+
+    Records without a stream belong to `stream`, or to `default`. What is left out goes to the journal.
+    """
+    reading = Reading(settings, journal or Journal(), stream, TimeReader(settings.input.timezone), [])
+    tags = [tag for model in settings.models for tag in model.columns]
+    with opener(settings.input, [*tags, settings.input.time_field, settings.input.stream_field]) as open_file:
+        # Every header is checked before the first row is read.
+        sources = [_source(open_file(path), tags, reading) for path in paths]
+        filled: dict[int, NDArray[np.bool_]] = {}  # by model, the columns that have had a number
+        for batch in _read(sources, reading):
+            if len(batch.times):
+                _mark(
+                    filled.setdefault(batch.model, np.zeros(len(settings.models[batch.model].columns), bool)),
+                    batch,
+                )
+                yield batch
+        reading.journal.close()
+        _check_tags(filled, sources, reading)
+    if not filled:
+        raise InputError(f"no record could be read from {_listed(paths)}")
+
+
+def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Source:
+    if isinstance(file, MessageFile):
+        return file
+    roles = find_roles(file, reading.settings.input, tags)
+    if roles.time:
+        reading.time_columns.append(TimeColumns(file, roles.time))
+    elif dated := [
+        name for i, name in enumerate(file.names) if i not in file.numeric and holds_stamps(file, i)
+    ]:
+        advice = f"its rows count as one second apart; to use {dated[0]!r}, name it in input.time_field"
+        reading.journal.note_once(
+            "time", f"{file.path} has no column {reading.settings.input.time_field!r}, so {advice}"
+        )
+    return LongReader(file, roles, roles.long, reading) if roles.long else WideReader(file, roles, reading)
+
+
+def _read(sources: list[Source], reading: Reading) -> Iterator[Batch]:
+    decoder = cache(lambda: Decoder(reading.settings))
+    for _, alike in groupby(sources, type):
+        with TemporaryFile() as scratch:
+            sorter = SampleSorter(
+                scratch
+            )  # long tables in a row are merged: there may be a file for each tag
+            for source in alike:
+                if isinstance(source, LongReader):
+                    for samples in source.batches():
+                        sorter.add(samples)
+                elif isinstance(source, WideReader):
+                    yield from source.batches()
+                else:
+                    for lines in read_lines(
+                        source.path, reading.settings.input.encoding, reading.journal, reading.stream
+                    ):
+                        yield from decode_lines(source.path, lines, decoder(), reading.journal)
+            yield from sorter.drain()
+
+
+def _mark(filled: NDArray[np.bool_], batch: Batch) -> None:
+    if filled.all():
+        return
+    if isinstance(batch, Rows):
+        filled |= ~np.isnan(batch.values).all(axis=0)
+    else:
+        filled[batch.columns[~np.isnan(batch.values) & (batch.columns >= 0)]] = True
+
+
+def _check_tags(filled: dict[int, NDArray[np.bool_]], sources: list[Source], reading: Reading) -> None:
+    """A tag that the files lack is an error. One that is there, but never as a number, is a dead sensor."""
+    models = reading.settings.models
+    empty = [models[model].columns[c] for model, seen in filled.items() for c in np.flatnonzero(~seen)]
+    if filled and not empty:
+        return
+    present = {tag for source in sources for tag in _tags_in(source, reading)}
+    forgiving = not any(isinstance(source, MessageFile) for source in sources)
+    known = set(map(fold, present)) if forgiving else present
+    for tag in empty if filled else models[0].columns * (len(models) == 1 and bool(present)):
+        if (fold(tag) if forgiving else tag) not in known:
+            hint = suggestion(tag, present) or f"; it has {', '.join(map(repr, sorted(present)[:8]))}"
+            raise InputError(f"the data has no tag {tag!r}{hint}")
+    if empty:
+        reading.journal.warn(f"no number was found for {', '.join(map(repr, dict.fromkeys(empty)))}")
+
+
+def _tags_in(source: Source, reading: Reading) -> set[str]:
+    if isinstance(source, LongReader):
+        return source.tags_seen
+    if isinstance(source, WideReader):
+        return set(source.table.names)
+    decoder = Decoder(reading.settings)
+    runs = read_lines(source.path, reading.settings.input.encoding, quiet(), reading.stream)
+    return {tag for lines in runs for tags in decoder.survey(lines).values() for tag in tags}
+
+
+def _listed(paths: Sequence[Path]) -> str:
+    return str(paths[0]) if len(paths) == 1 else f"the {len(paths)} files"

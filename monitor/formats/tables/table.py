@@ -1,0 +1,110 @@
+"""What CSV and Parquet files have in common: named columns, and chunks of rows that DuckDB can query.
+
+SQL knows a column only by its position, as c0, c1 and so on, so no name from a file ever enters a query.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.config.base import suggestion
+from monitor.errors import InputError
+from monitor.formats.tables.journal import Journal
+
+FIRST_ROWS = 10
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_file_cache": False,  # it would grow with the file
+            "python_enable_replacements": False,
+            "temp_directory": "",
+            "threads": 1,  # the engine has the other core
+        }
+    )
+    return database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
+def literal(text: str) -> str:
+    """Text as SQL. Binding it as a parameter would make DuckDB import pandas wherever that is installed."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def path_literal(path: Path) -> str:
+    """A path as SQL, which DuckDB takes for neither a pattern nor an address."""
+    return literal(re.sub(r"[*?[]", r"[\g<0>]", str(path.absolute())))
+
+
+def fold(name: str) -> str:
+    """A name without the differences that saving and typing bring.
+
+    >>> fold(" Feed\u00a0 Rate ")
+    'feed rate'
+    """
+    return " ".join(normalize("NFKC", name).split()).casefold()
+
+
+def cell_texts(column: NDArray[Any]) -> list[str]:
+    """A column of text from a query, with "" for an empty cell."""
+    texts: list[str] = np.ma.filled(column, "").tolist()
+    return texts
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Valid until the next one is read."""
+
+    query: Callable[[str], list[NDArray[Any]]]  # SQL over the relation `chunk`, which also has `line`
+    check: Callable[[NDArray[np.int64]], None] = lambda lines: None  # reports the lines that gave no row
+    may_hold_commas: bool = True
+
+
+class Table(ABC):
+    unit = "line"
+    numeric: frozenset[int] = frozenset()  # columns that are stored as numbers
+
+    def __init__(self, path: Path, names: Iterable[str], first_rows: Sequence[Sequence[str]]) -> None:
+        self.path = path
+        self.names = [" ".join(name.split()) or f"column{i}" for i, name in enumerate(names, 1)]
+        self.first_cells = [  # by column, without the empty ones
+            [row[i] for row in first_rows if i < len(row) and row[i]] for i in range(len(self.names))
+        ]
+
+    @abstractmethod
+    def chunks(self, journal: Journal) -> Iterator[Chunk]: ...
+
+    def place(self, line: int) -> str:
+        return f"{self.path} {self.unit} {line}"
+
+    def find(self, name: str) -> int | None:
+        """The column of that name, or else of that name in another letter case or spacing."""
+        alike = self._folded.get(fold(name), [])
+        found = [i for i in alike if self.names[i] == " ".join(name.split())] or alike
+        if len(found) > 1:
+            positions = " and ".join(str(i + 1) for i in found)
+            raise InputError(f"{self.path}: columns {positions} are each named {name!r}; rename all but one")
+        return found[0] if found else None
+
+    def lacks(self, name: str, setting: str = "") -> InputError:
+        listed = ", ".join(map(repr, self.names[:8])) + ", ..." * (len(self.names) > 8)
+        hint = suggestion(name, self.names) or f"; its columns are {listed}"
+        return InputError(f"{self.path} has no column {name!r}{setting and f' for {setting}'}{hint}")
+
+    @cached_property
+    def _folded(self) -> dict[str, list[int]]:
+        folded: dict[str, list[int]] = {}
+        for i, name in enumerate(self.names):
+            folded.setdefault(fold(name), []).append(i)
+        return folded

@@ -54,7 +54,7 @@ class KafkaSettings(Section):
 
     @model_validator(mode="after")
     def _check_security(self) -> Self:
-        """A credential that the protocol would ignore means that the user expects more security than is set."""
+        """A credential that the protocol would ignore shows that more security is expected than is set."""
         sasl, tls = self.security_protocol.startswith("SASL"), self.security_protocol.endswith("SSL")
         if sasl and not (self.sasl_username and self.sasl_password):
             raise ValueError(f"{self.security_protocol} needs 'sasl_username' and 'sasl_password'")
@@ -81,6 +81,5 @@ class LogSettings(Section):
 
 class LimitSettings(Section):
     streams: int = Field(100_000, ge=1)
-    message_bytes: int = Field(4 * 1024 * 1024, ge=1024)
     idle: PositiveDuration = timedelta(days=90)
     stall: PositiveDuration = timedelta(minutes=2)

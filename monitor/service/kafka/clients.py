@@ -2,11 +2,12 @@
 
 import asyncio
 import ssl
+import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.helpers import create_ssl_context
@@ -124,6 +125,26 @@ async def producer(
     )
     async with _running(client):
         yield client
+
+
+async def read_to_end(
+    reader: AIOKafkaConsumer, where: TopicPartition, *, open_transactions: bool = True
+) -> AsyncIterator[list[ConsumerRecord]]:
+    """Up to the partition's present end. With `open_transactions`, that waits for those now open to end."""
+    end, progress, reached = None, time.monotonic(), -1
+    if not open_transactions:
+        end = (await reader.end_offsets([where]))[where]
+    while True:
+        async with asyncio.timeout(DEADLINE):
+            position = await reader.position(where)  # counts transaction markers, which are not records
+        end = reader.highwater(where) if end is None else end
+        if end is not None and position >= end:
+            return
+        if position > reached:
+            progress, reached = time.monotonic(), position
+        elif time.monotonic() - progress > 2 * DEADLINE:
+            raise TimeoutError(f"reading {where.topic!r} is stuck at offset {position}")
+        yield (await reader.getmany(where, timeout_ms=20)).get(where, [])
 
 
 @asynccontextmanager

@@ -1,0 +1,165 @@
+"""The main loop, which is the same with and without Kafka, and what the HTTP side sees of it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import Protocol
+
+from monitor.config.settings import Settings
+from monitor.engine.fleet import Fleet
+from monitor.errors import MonitorError
+from monitor.report.history import History
+from monitor.service.commit import Commit
+from monitor.service.shard import Delivery, Shard
+from monitor.service.view import AuditRecord, Command, Totals
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY, LONGEST_RETRY = 0.25, 10.0
+ORDINARY = {"absent_value", "null_value", "bad_quality", "other_tags"}  # counted, but not worth a warning
+
+
+class OutageError(Exception):
+    """The source failed in a way that may pass. What was not committed is forgotten, and read again."""
+
+
+class Source(Protocol):
+    shards: list[Shard]
+
+    def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:
+        """One list a turn, several a second even when idle, until the input ends or `stopping` is set."""
+
+    async def commit(self, shard: Shard, commit: Commit) -> bool:
+        """Publish and store it, all or nothing. On False, the source must restore the shard or drop it."""
+
+    async def command(self, command: Command) -> AuditRecord: ...
+
+    def why_unready(self) -> str | None: ...
+
+
+class Connector(Protocol):
+    def __call__(self, daemon: "Daemon", /) -> AbstractAsyncContextManager[Source]: ...
+
+
+class Daemon:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.totals = Totals()
+        self.history = History(settings)
+        self.stopping = asyncio.Event()
+        self._source: Source | None = None
+        self._absence = "starting"
+        self._pulse = time.monotonic()
+
+    async def run(self, connect: Connector) -> None:
+        delay = FIRST_RETRY
+        while True:
+            commits = self.totals.commits
+            try:
+                async with connect(self) as self._source:
+                    await self._consume(self._source)
+                return
+            except OutageError as outage:
+                delay = FIRST_RETRY if self.totals.commits > commits else min(2 * delay, LONGEST_RETRY)
+                self._absence = str(outage)
+                log.error("%s; trying again in %g s", outage, delay)
+            finally:
+                self._source, self.totals.source_up, self.totals.lag = None, False, {}
+            self.beat()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.stopping.wait(), delay)
+                return
+
+    async def _consume(self, source: Source) -> None:
+        """Each turn is scored off the event loop, while the turn before it is being committed."""
+        committing: asyncio.Future[list[None]] = asyncio.gather()
+        try:
+            async for deliveries in source.deliveries(self.stopping):
+                commits = await asyncio.to_thread(_step, deliveries)
+                if commits or committing.done():
+                    await committing
+                    committing = asyncio.gather(*(self._commit(source, *each) for each in commits))
+                self.beat()
+            await committing
+        finally:
+            if not committing.cancel() and not committing.cancelled():
+                committing.exception()
+
+    async def _commit(self, source: Source, shard: Shard, commit: Commit) -> None:
+        if await source.commit(shard, commit):
+            self._count(commit)
+            self._remember(commit)
+            _log(shard, commit)
+
+    def _count(self, commit: Commit) -> None:
+        totals = self.totals
+        totals.commits += 1
+        totals.records += len(commit.messages)
+        totals.snapshots += len(commit.streams)
+        totals.rejected.update(rejection.reason for rejection in commit.rejections)
+        totals.dropped.update(commit.dropped)
+        totals.alerts.update((alert.kind, alert.status) for alert in commit.alerts)
+        totals.refits += sum(outcome.refits for outcome in commit.outcomes)
+        totals.refit_seconds += sum(outcome.refit_seconds for outcome in commit.outcomes)
+
+    def _remember(self, commit: Commit) -> None:
+        for outcome in commit.outcomes:
+            self.history.add(outcome)
+        scored = {id(alert) for outcome in commit.outcomes for alert in outcome.alerts}
+        self.history.add_alerts([alert for alert in commit.alerts if id(alert) not in scored])
+        for stream, stored in commit.streams.items():
+            if stored is None:
+                self.history.forget(stream)
+
+    def beat(self) -> None:
+        self._pulse = time.monotonic()
+
+    def fleets(self) -> list[Fleet]:
+        return [shard.fleet for shard in self._source.shards] if self._source else []
+
+    def why_unhealthy(self) -> str | None:
+        stalled = time.monotonic() - self._pulse
+        if stalled > self.settings.limits.stall.total_seconds():
+            return f"the main loop has made no progress for {stalled:.0f} s"
+        return None
+
+    def why_unready(self) -> str | None:
+        if self._source is None:
+            return self._absence
+        if any(shard.replaying for shard in self._source.shards):
+            return "restoring streams"
+        return self.why_unhealthy() or self._source.why_unready()
+
+    async def command(self, command: Command) -> AuditRecord:
+        if self._source is None:
+            raise MonitorError(f"the daemon cannot take commands now: {self._absence}")
+        return await self._source.command(command)
+
+
+def _step(deliveries: list[Delivery]) -> list[tuple[Shard, Commit]]:
+    return [(each.shard, commit) for each in deliveries if (commit := each.shard.step(each))]
+
+
+def _log(shard: Shard, commit: Commit) -> None:
+    for origin, reason, detail in commit.rejections:
+        log.warning(
+            "rejected %s at %d (%s): %s", shard.name, origin, reason, detail, extra={"reason": reason}
+        )
+    for reason in commit.dropped.keys() - ORDINARY:
+        count = commit.dropped[reason]
+        log.warning(
+            "left out %d records or values of %s (%s)", count, shard.name, reason, extra={"reason": reason}
+        )
+    for alert in commit.alerts:
+        log.info("%s %s alert on %r: %s", alert.status, alert.kind, alert.stream, alert.summary)
+    for record in filter(None, commit.answers.values()):
+        asked = record.command
+        log.info(
+            "baseline %s of %r, asked by %r: %s",
+            asked.action,
+            asked.stream,
+            asked.requested_by,
+            record.result,
+        )

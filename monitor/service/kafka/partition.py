@@ -1,0 +1,131 @@
+"""One owned input partition: taking it over, and committing for it.
+
+Each partition has its own transactional id, so a new owner's producer fences the old owner's.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import lru_cache
+
+import msgspec
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.partitioner import murmur2
+
+from monitor.config.service import KafkaSettings
+from monitor.errors import SnapshotError
+from monitor.service.commit import Checkpoint, Commit, seal, unseal
+from monitor.service.kafka import clients
+from monitor.service.kafka.chunks import CHUNK_BYTES, Chunks
+from monitor.service.kafka.control import Answer
+from monitor.service.kafka.transaction import Transaction
+from monitor.service.shard import Shard
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT = ""  # no stream has this name
+_encode = msgspec.json.Encoder().encode
+
+
+class Partition:
+    _producer: AIOKafkaProducer
+
+    def __init__(
+        self, kafka: KafkaSettings, where: TopicPartition, shard: Shard, counts: dict[str, int]
+    ) -> None:
+        self.where, self.shard = where, shard
+        self._kafka, self._counts = kafka, counts
+        self._state = TopicPartition(kafka.state_topic(where.topic), where.partition)
+        self._chunks = Chunks()
+        self._open = AsyncExitStack()
+
+    async def read_state(self, beat: Callable[[], None]) -> None:
+        kafka, state = self._kafka, self._state
+        owner = f"{kafka.group_id}.{self.where.topic}.{self.where.partition}"
+        self._producer = await self._open.enter_async_context(clients.producer(kafka, owner))
+        async with clients.consumer(kafka, fetch_max_wait_ms=50) as reader:
+            reader.assign([state])
+            async for records in clients.read_to_end(reader, state):
+                self._chunks.read(records)
+                beat()
+
+    def restore(self) -> bool:
+        """False if nothing was ever committed for this partition."""
+        stored = self._chunks.values | {
+            name: b"".join(parts) for name, parts in self._chunks.unfinished.items()
+        }
+        self._chunks.values, self._chunks.unfinished = {}, {}
+        if not stored:
+            return False
+        try:
+            self.shard.resume(unseal(stored.pop(_CHECKPOINT, b""), Checkpoint))
+        except SnapshotError as error:
+            raise SnapshotError(
+                f"cannot read the checkpoint in partition {self._state.partition} of {self._state.topic!r}: "
+                f"{error}. It is left as it is. Run the version that wrote it, or choose a new kafka.group_id"
+            ) from error
+        while stored:
+            self.shard.restore(*stored.popitem())
+        return True
+
+    async def commit(self, commit: Commit) -> None:
+        """Outputs, state and the consumed offset become visible together, or not at all."""
+        transaction = await asyncio.to_thread(self._fill, commit)
+        await transaction.commit({self.where: commit.checkpoint.position}, self._kafka.group_id)
+
+    async def close(self) -> None:
+        self.shard.release()
+        await self._open.aclose()
+
+    def _fill(self, commit: Commit) -> Transaction:
+        kafka, transaction = self._kafka, Transaction(self._producer)
+        self._by_stream(transaction, kafka.alerts_topic, [(a.stream, _encode(a)) for a in commit.alerts])
+        if kafka.scores_topic:
+            self._by_stream(transaction, kafka.scores_topic, commit.scores)
+        self._dead_letters(transaction, commit)
+        for stream in commit.used_seeds:
+            transaction.add(kafka.own_topic("seeds"), 0, Chunks().write(stream, None))
+        for command_id, record in commit.answers.items():
+            transaction.add(kafka.own_topic("commands"), 0, [(None, _encode(Answer(command_id, record)))])
+            if record:
+                self._by_stream(
+                    transaction, kafka.own_topic("audit"), [(record.command.stream, _encode(record))]
+                )
+        for name, stored in (*commit.streams.items(), (_CHECKPOINT, commit.checkpoint)):
+            records = self._chunks.write(name, None if stored is None else seal(stored))
+            transaction.add(self._state.topic, self._state.partition, records)
+        return transaction
+
+    def _by_stream(self, transaction: Transaction, topic: str, values: list[tuple[str, bytes]]) -> None:
+        partitions, records = self._counts[topic], defaultdict(list)
+        for stream, value in values:
+            key, spread = _key(stream)
+            records[spread % partitions].append((key, value))
+        for partition, keyed in records.items():
+            transaction.add(topic, partition, keyed)
+
+    def _dead_letters(self, transaction: Transaction, commit: Commit) -> None:
+        topic, where = self._kafka.dead_letter_topic, self.where
+        messages = {message.offset: message for message in commit.messages} if commit.rejections else {}
+        for origin, reason, detail in commit.rejections:
+            key, value = messages[origin].key, messages[origin].value
+            facts = {
+                "reason": reason,
+                "detail": detail,
+                "topic": where.topic,
+                "partition": where.partition,
+                "offset": origin,
+                "bytes": len(value or b""),
+            }
+            headers = [(name, str(fact).encode(errors="backslashreplace")) for name, fact in facts.items()]
+            letter = (key and key[:4096], value and value[:CHUNK_BYTES])
+            transaction.add(topic, where.partition % self._counts[topic], [letter], headers)
+
+
+@lru_cache(maxsize=1 << 17)
+def _key(stream: str) -> tuple[bytes, int]:
+    """A stream's key, and the hash by which Kafka's own clients would place it."""
+    key = stream.encode()
+    return key, murmur2(key) & 0x7FFFFFFF

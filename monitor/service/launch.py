@@ -1,0 +1,99 @@
+"""Starts the daemon's parts, and stops them all when one ends or a signal comes."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
+
+from monitor.config.settings import Settings
+from monitor.engine.fleet import prepare
+from monitor.errors import MonitorError
+from monitor.formats.documents import MAX_MESSAGE_BYTES
+from monitor.formats.messages import Decoder
+from monitor.service import http, logs
+from monitor.service.daemon import Connector, Daemon
+from monitor.service.local import source as local
+from monitor.service.local.lines import Feed, LineFeed
+from monitor.service.local.statefile import locked
+from monitor.service.routes import Router
+
+log = logging.getLogger(__name__)
+
+KAFKA_GRACE = 20.0  # seconds to stop in. Nothing is lost without it, so it need not wait for a broker
+
+
+def launch(
+    settings: Settings, feed: Feed | None = None, announce: Callable[[str], None] = lambda url: None
+) -> None:
+    """Run until the input ends, or until SIGTERM or SIGINT. `feed` stands in for standard input."""
+    Decoder(settings)  # refuses settings that do not fit together, before anything is started
+    logs.configure(settings.log)
+    sys.setswitchinterval(0.001)  # the event loop waits this long for the scoring thread, at each wake-up
+    gc.freeze()
+    gc.set_threshold(100_000, 20, 20)  # records come by the ten thousand, and form no cycles
+    asyncio.run(_main(settings, feed, announce))
+
+
+async def _main(settings: Settings, feed: Feed | None, announce: Callable[[str], None]) -> None:
+    daemon = Daemon(settings)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, daemon.stopping.set)
+    await serve(daemon, feed, announce)
+    log.info("stopped after %d records", daemon.totals.records)
+
+
+async def serve(
+    daemon: Daemon, feed: Feed | None = None, announce: Callable[[str], None] = lambda url: None
+) -> None:
+    settings = daemon.settings
+    router = Router(settings, daemon)
+    async with AsyncExitStack() as stack:
+        connect: Connector
+        if settings.kafka:
+            from monitor.service.kafka import source as kafka
+
+            connect = partial(kafka.connect, settings.kafka)
+        else:
+            file = stack.enter_context(locked(settings.state.directory))
+            feed = feed or LineFeed(0, MAX_MESSAGE_BYTES)
+            connect = partial(local.connect, file, feed, router)
+        announce(await _listen(stack, daemon, router))
+        await asyncio.to_thread(prepare, lambda: log.info("compiling the engine, once; this takes a while"))
+        daemon.beat()
+        tasks = [asyncio.create_task(daemon.run(connect)), asyncio.create_task(router.run())]
+        if settings.kafka:
+            tasks.append(asyncio.create_task(_grace(daemon)))
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks, timeout=5)
+        for task in done:
+            task.result()
+
+
+async def _listen(stack: AsyncExitStack, daemon: Daemon, router: Router) -> str:
+    """An address that nobody chose is no reason to fail, so several daemons can share a machine."""
+    settings = daemon.settings
+    try:
+        return await stack.enter_async_context(http.serve(settings, daemon, daemon.history, router))
+    except MonitorError:
+        if "listen" in settings.http.model_fields_set:
+            raise
+    log.warning("%s is taken, so a free port is used; set http.listen to choose one", settings.http.listen)
+    anywhere = settings.http.model_copy(update={"listen": f"{settings.http.host}:0"})
+    moved = settings.model_copy(update={"http": anywhere})
+    return await stack.enter_async_context(http.serve(moved, daemon, daemon.history, router))
+
+
+async def _grace(daemon: Daemon) -> None:
+    await daemon.stopping.wait()
+    for _ in range(int(KAFKA_GRACE)):
+        await asyncio.sleep(1)
+        if not daemon.totals.source_up:
+            return

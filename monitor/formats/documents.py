@@ -54,7 +54,8 @@ def any_array(bodies: list[bytes]) -> bool:
 def parse(body: bytes) -> Any:
     """JSON, with the NaN and Infinity that many encoders write. Raises ValueError, worded for the user."""
     try:
-        return json.loads(body.decode("utf-8-sig"))
+        # msgspec never looks inside the fields that it skips, so stray bytes there must pass here too.
+        return json.loads(body.decode("utf-8-sig", "surrogateescape"))
     except (ValueError, RecursionError) as error:
         kind = _FOREIGN.get(body[:2])
         raise ValueError(f"not JSON: it looks like {kind}" if kind else f"not JSON: {error}") from None

@@ -1,13 +1,16 @@
 import base64
 import json
 import re
+import tomllib
 
 import pytest
 from pydantic import ValidationError
 
+from monitor.config.settings import Settings
 from monitor.errors import InputError
 from monitor.formats.messages import Decoder
 from tests.support.messages import SECOND, T0, cells, configured, decode, lines, reasons, samples
+from tests.support.needs import ROOT
 
 AT = "2026-09-21T14:13:20Z"
 LATER = "2026-09-21T14:13:21.5000009Z"
@@ -227,3 +230,12 @@ def test_a_format_that_reports_tag_by_tag_needs_a_period():
 def test_settings_that_cannot_work_are_refused(given, words):
     with pytest.raises(ValidationError, match=re.escape(words)):
         configured(given)
+
+
+def test_each_config_in_the_manual_reads_the_message_below_it():
+    page = (ROOT / "docs" / "messages.md").read_text(encoding="utf-8")
+    examples = re.findall(r"```toml\n(.*?)```\s+```json\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == page.count("```toml")
+    for config, message in examples:
+        decoded = Decoder(Settings.model_validate(tomllib.loads(config))).decode(lines(message.encode()))
+        assert decoded.batches[0].values.tolist() == [412.5]

@@ -93,7 +93,7 @@ BAD = {
     "tombstone": (None, "empty", "no body"),
     "cut off": (b'{"Flow": 1', "malformed", "not JSON"),
     "two in one": (b'{"Flow": 1}{"Flow": 2}', "malformed", "not JSON"),
-    "not UTF-8": (b'{"stream": "\xff", "Flow": 1}', "malformed", "utf-8"),
+    "not UTF-8": (b'{"stream": "\xff", "Flow": 1}', "bad_stream", "printable"),
     "Avro": (b"\x00\x00\x00\x00\x2a\x04B1", "malformed", "Avro"),
     "a number": (b"12", "malformed", "not a JSON object"),
     "deep": (nest(MAX_NESTING + 1), "too_deep", str(MAX_NESTING)),
@@ -129,6 +129,11 @@ def test_messages_within_the_limits_are_read():
     brackets = {"Flow": 1, "note": '\\"' + "[" * 200, "list": [[] for _ in range(200)]}
     decoded = decode(nest(MAX_NESTING), brackets, b"\xef\xbb\xbf" + json.dumps(TAGS).encode() + b"\r\n")
     assert decoded.batches[0].origins.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("neighbour", [TAGS, [TAGS]])
+def test_latin_1_in_an_unused_field_does_no_harm(neighbour):
+    assert decode(b'{"Flow": 1, "unit": "\xb0C"}', neighbour).batches[0].origins.tolist() == [0, 1]
 
 
 def test_an_array_of_records_keeps_its_place_and_its_good_records():

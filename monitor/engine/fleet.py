@@ -5,33 +5,67 @@ snapshot was taken. Methods that change state must not overlap. `names`, `status
 `open_alerts` only read, so another thread may call them meanwhile.
 """
 
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 
+import numpy as np
+from numba.core import event
+from threadpoolctl import threadpool_limits
+
+from monitor.config.models import ModelSettings
 from monitor.config.settings import Settings
-from monitor.engine.alerts import Alert
-from monitor.engine.records import Batch, Outcome
+from monitor.engine import snapshot as snapshots
+from monitor.engine.alerts import Alert, to_microseconds
+from monitor.engine.assemble import Assembler
+from monitor.engine.group import Group
+from monitor.engine.records import NO_TIME, Batch, Outcome, Rows, Samples
 from monitor.engine.status import Action, StreamStatus
+from monitor.engine.stream import Stream, resolved
+from monitor.engine.summary import description_of, status_of
 from monitor.model.description import Description
 
 
 def prepare(announce: Callable[[], None] = lambda: None) -> None:
-    """Load the compiled step. Calls `announce` first if it has to be compiled, which takes a while."""
-    raise NotImplementedError
+    """Load the compiled step, and keep BLAS to one thread. Calls `announce` first if it has to compile."""
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        announced = False
+
+        def on_start(self, _event: object) -> None:
+            if not self.announced:
+                self.announced = True
+                announce()
+
+        def on_end(self, _event: object) -> None:
+            pass
+
+    threadpool_limits(1, "blas")
+    count, values = 30, np.random.default_rng(0).normal(size=(30, 2))
+    values[5, 0] = np.nan  # so that the warm-up needs all of its compiled parts
+    with event.install_listener("numba:compile", Announcer()):
+        group = Group(ModelSettings(inputs=("x",), outputs=("y",), warmup=20))
+        group.process(Rows(0, [""] * count, np.full(count, NO_TIME), values, np.arange(count)))
 
 
 class Fleet:
     def __init__(self, settings: Settings, stopwatch: Callable[[], float] = lambda: 0.0) -> None:
         """`stopwatch` times refits for `Outcome.refit_seconds`, and affects no result."""
-        raise NotImplementedError
+        self._settings = settings
+        self._groups = [Group(model, stopwatch) for model in settings.models]
+        self._assemblers = {i: Assembler(i, model) for i, model in enumerate(settings.models) if model.period}
 
     def __contains__(self, stream: str) -> bool:
-        raise NotImplementedError
+        for group in self._groups:  # noqa: SIM110 (a generator would triple the cost)
+            if stream in group.slots:
+                return True
+        return False
 
     def __len__(self) -> int:
-        raise NotImplementedError
+        return sum(len(group.slots) for group in self._groups)
 
     def names(self) -> list[str]:
-        raise NotImplementedError
+        return [name for group in self._groups for name in list(group.slots)]
 
     def process(self, batch: Batch, *, muted: bool = False) -> Outcome:
         """Score, decide and learn. While `muted`, no alert fires or resolves.
@@ -39,15 +73,23 @@ class Fleet:
         New streams are created; the caller enforces `limits.streams`. A numerical failure restarts that
         stream alone, with a notice. A record resolves its stream's `silence` alert.
         """
-        raise NotImplementedError
+        group, dropped = self._groups[batch.model], Counter[str]()
+        if isinstance(batch, Samples):
+            for name in dict.fromkeys(batch.streams):
+                group.slots[name]  # a stream exists, and needs its snapshot, before its first row
+            batch, dropped = self._assemblers[batch.model].add(batch)
+        outcome = group.process(batch, muted=muted)
+        return replace(outcome, dropped=outcome.dropped + dropped) if dropped else outcome
 
     def flush(self) -> list[Outcome]:
         """At the end of the input, score the rows that assembly was still waiting to complete."""
-        raise NotImplementedError
+        return [self.process(assembler.flush()) for assembler in self._assemblers.values()]
 
     def snapshot(self, stream: str) -> bytes:
         """All of a stream's state, versioned, checksummed and compressed."""
-        raise NotImplementedError
+        model, found = self._find(stream)
+        assembler = self._assemblers.get(model)
+        return snapshots.write(found, assembler.export(stream) if assembler else None)
 
     def restore(self, stream: str, snapshot: bytes, *, seed: bool = False) -> tuple[list[Alert], list[str]]:
         """Continue from a snapshot, or raise SnapshotError. Returns alerts to publish, and notices.
@@ -56,26 +98,75 @@ class Fleet:
         afresh. A `seed` comes from `replay --save-state`: its alerts were never published, so they fire
         anew if their cause lasts.
         """
-        raise NotImplementedError
+        saved, model = snapshots.read(snapshot), self._settings.model_for(stream)
+        if stream in self:
+            self.retire(stream, 0)
+        alerts = () if seed else saved.alerts
+        if model is None or saved.structure != snapshots.structure_of(self._settings.models[model]):
+            reason = (
+                "no model matches it now" if model is None else "its tags, orders or kind of model changed"
+            )
+            if model is not None:
+                self._groups[model].slots[stream]
+            ended = [resolved(alert, to_microseconds(alert.time), reason) for alert in alerts]
+            return ended, [f"stream {stream!r} leaves its stored model behind: {reason}"]
+        restored = snapshots.rebuild(stream, self._settings.models[model], saved)
+        if saved.tuning != snapshots.tuning_of(restored.settings):
+            restored.retune()
+        if seed:
+            restored.alerts, restored.progress.unreported = (), 1
+        if saved.assembly is not None:
+            self._assemblers[model].load(stream, saved.assembly)
+        self._groups[model].add(restored)
+        return [], []
 
     def retire(self, stream: str, now: int) -> list[Alert]:
         """Forget a stream, and resolve its alerts."""
-        raise NotImplementedError
+        model, _ = self._find(stream)
+        if model in self._assemblers:
+            self._assemblers[model].forget(stream)
+        return [
+            resolved(alert, now, "the stream was retired")
+            for alert in self._groups[model].remove(stream).alerts
+        ]
 
     def mark_silent(self, stream: str, now: int) -> list[Alert]:
         """Fire `silence` at the wall-clock time `now`, unless it is firing."""
-        raise NotImplementedError
+        _, found = self._find(stream)
+        if any(alert.kind == "silence" for alert in found.alerts):
+            return []
+        found.progress.unreported = 1
+        return [
+            found.fire(
+                "silence", now, now, "Records have stopped arriving: check the gateway and its network."
+            )
+        ]
 
     def command(self, stream: str, action: Action) -> list[Alert]:
         """Carry out a baseline command, or raise CommandRefusedError and change nothing."""
-        raise NotImplementedError
+        model, found = self._find(stream)
+        try:
+            return found.command(action)
+        finally:
+            self._groups[model].publish(self._groups[model].slots[stream])
 
     def status(self, stream: str) -> StreamStatus:
-        raise NotImplementedError
+        return status_of(*self._find(stream))
 
     def open_alerts(self) -> list[Alert]:
-        raise NotImplementedError
+        return [
+            alert
+            for group in self._groups
+            for stream in list(group.streams.values())
+            for alert in stream.alerts
+        ]
 
     def describe(self, stream: str) -> Description | None:
         """The stream's current model; None while it warms up."""
-        raise NotImplementedError
+        return description_of(self._find(stream)[1])
+
+    def _find(self, stream: str) -> tuple[int, Stream]:
+        for model, group in enumerate(self._groups):
+            if (slot := group.slots.get(stream)) is not None:
+                return model, group.streams[slot]
+        raise KeyError(stream)

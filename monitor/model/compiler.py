@@ -1,0 +1,44 @@
+"""How this package uses Numba: no allocation, no GIL, and machine code cached on disk."""
+
+import hashlib
+from collections.abc import Callable
+from importlib import resources
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {
+    "_nrt": False,  # nothing compiled allocates, so arrays need no reference counts
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},  # NaN keeps its meaning: a missing value
+    "no_cfunc_wrapper": True,
+}
+
+
+def _fingerprint() -> str:
+    digest = hashlib.sha256()
+    for package in ("model", "engine"):
+        for source in sorted((resources.files("monitor") / package).iterdir(), key=lambda file: file.name):
+            if source.name.endswith(".py") and b"model.compiler" in (text := source.read_bytes()):
+                digest.update(text)
+    return digest.hexdigest()[:12]
+
+
+_FINGERPRINT = _fingerprint()
+
+
+def compiled(function: Function) -> Function:
+    """A function that only compiled code calls."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def entry_point(function: Function) -> Function:
+    """A compiled function that Python calls."""
+    # Numba notices a change in the function's own file only, and would run stale copies of its callees.
+    function.__qualname__ += f"_{_FINGERPRINT}"
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    except RuntimeError:  # neither the installation nor the user's cache folder is writable
+        return cast(Function, numba.njit(nogil=True, **_OPTIONS)(function))

@@ -1,0 +1,97 @@
+"""A Description from the moments of [z, y]."""
+
+import numpy as np
+from scipy.special import chdtrc
+
+from monitor.config.models import ModelSettings
+from monitor.model.canonical import UNIFORMITY, Pairs, canonical_pairs, correlations, omegas
+from monitor.model.description import Description, Pair, Regime, Significance
+from monitor.model.layout import Layout
+from monitor.model.packed import Matrix, Vector
+from monitor.model.projection import Projection, spectral_radius
+
+
+def describe(
+    settings: ModelSettings, layout: Layout, mean: Vector, projection: Projection, records: float
+) -> Description:
+    split, names, outputs = layout.regressors, layout.names(settings.tags), settings.outputs
+    covariance = projection.factor.T @ projection.factor
+    coefficients, residual = projection.coefficients, projection.residual_covariance
+    pairs = canonical_pairs(projection)
+    radius = spectral_radius(coefficients[:, layout.input_columns : layout.error_columns.start])
+    # People read a model tag by tag, present value first.
+    order = np.lexsort((layout.lags[:split], layout.sources[:split]))
+    regressors = [names[column] for column in order]
+    return Description(
+        kind=settings.kind,
+        order={"ar": layout.ar, "x": layout.x, "ma": layout.ma},
+        inputs=list(settings.inputs),
+        outputs=list(outputs),
+        records=records,
+        canonical_correlations=correlations(pairs.eigenvalues).tolist(),
+        eigenvalues=pairs.eigenvalues.tolist(),
+        intercepts=named(outputs, mean[split:] - coefficients @ mean[:split]),
+        coefficients={
+            output: named(regressors, row[order]) for output, row in zip(outputs, coefficients, strict=True)
+        },
+        r_squared=named(outputs, 1 - residual.diagonal() / covariance.diagonal()[split:]),
+        residual_covariance={
+            output: named(outputs, row) for output, row in zip(outputs, residual, strict=True)
+        },
+        stable=radius < 1,
+        spectral_radius=radius,
+        pairs=_describe_pairs(pairs, covariance, records, outputs, regressors, order),
+    )
+
+
+def named(names: list[str] | tuple[str, ...], numbers: Vector) -> dict[str, float]:
+    return dict(zip(names, numbers.tolist(), strict=True))
+
+
+def _describe_pairs(
+    pairs: Pairs,
+    covariance: Matrix,
+    records: float,
+    outputs: tuple[str, ...],
+    regressors: list[str],
+    order: np.ndarray,
+) -> list[Pair]:
+    split, deviation = len(regressors), np.sqrt(covariance.diagonal())
+    described = []
+    for index, omega in enumerate(omegas(pairs, covariance.diagonal()).tolist()):
+        eigenvalue, alpha, gamma = (
+            float(pairs.eigenvalues[index]),
+            pairs.alpha[:, index],
+            pairs.gamma[:, index],
+        )
+        output_weights, input_weights = alpha * deviation[split:], gamma * deviation[:split]
+        sign = np.sign(output_weights[np.abs(output_weights).argmax()])
+        output_loadings = covariance[split:, split:] @ alpha / deviation[split:] / np.sqrt(1 + eigenvalue)
+        input_loadings = covariance[:split, :split] @ gamma / deviation[:split]
+        described.append(
+            Pair(
+                correlation=float(correlations(pairs.eigenvalues)[index]),
+                eigenvalue=eigenvalue,
+                alpha=named(outputs, sign * alpha),
+                gamma=named(regressors, sign * gamma[order]),
+                output_weights=named(outputs, sign * output_weights / np.linalg.norm(output_weights)),
+                input_weights=named(regressors, sign * input_weights[order] / np.linalg.norm(input_weights)),
+                output_loadings=named(outputs, sign * output_loadings),
+                input_loadings=named(regressors, sign * input_loadings[order]),
+                omega=omega,
+                regime=regime(omega),
+                significance=_bartlett(pairs.eigenvalues, index, records, split, len(outputs)),
+            )
+        )
+    return described
+
+
+def regime(omega: float) -> Regime:
+    return "convergence" if omega < UNIFORMITY[0] else "divergence" if omega > UNIFORMITY[1] else "uniformity"
+
+
+def _bartlett(eigenvalues: Vector, index: int, records: float, regressors: int, outputs: int) -> Significance:
+    log_wilks = -float(np.log1p(eigenvalues[index:]).sum())
+    chi_square = -max(records - 1 - (regressors + outputs + 1) / 2, 0.0) * log_wilks
+    freedom = (regressors - index) * (outputs - index)
+    return Significance(float(np.exp(log_wilks)), chi_square, freedom, float(chdtrc(freedom, chi_square)))

@@ -1,0 +1,75 @@
+"""Which tag explains the latest records, and what it should read.
+
+For each tag and each possible onset, two faults are tried on the records that still wait to be learned: a
+constant bias, followed through the lags and errors, and extra noise. The likeliest ranks the tag.
+"""
+
+import numpy as np
+
+from monitor.model.learning import held_rows
+from monitor.model.packed import Counts, Matrix, Vector
+from monitor.model.projection import least_floor, project
+from monitor.model.state import Model, layout_in
+
+INPUT_HANDICAP = 2.0  # in twice the log-likelihood: on equal evidence, blame the output
+
+
+def diagnose(model: Model, setpoints: Counts) -> tuple[Vector, Vector]:
+    """Each tag's evidence, as twice a log-likelihood ratio, and its expected value in the last record."""
+    layout, rows = layout_in(model), held_rows(model)
+    whitener = model.whitener[:, np.delete(layout.present, setpoints)]  # a set-point may do as it likes
+    white = (rows - model.centre) @ whitener
+    count, tags = len(rows), np.arange(layout.tags)
+
+    signatures = _bias_signatures(model, whitener, count)  # (age, tag, white)
+    matches = np.stack(
+        [np.einsum("ajw,aw->j", signatures[: count - onset], white[onset:]) for onset in range(count)]
+    )
+    information = np.einsum("ajw,ajw->aj", signatures, signatures).cumsum(axis=0)[::-1] + 1e-300
+    onsets = (matches**2 / information).argmax(axis=0)
+    bias = matches[onsets, tags] / information[onsets, tags]
+    bias_evidence = bias * matches[onsets, tags]
+
+    errors = white @ signatures[0].T / information[-1]
+    energy = (errors[::-1] ** 2 * information[-1]).cumsum(axis=0)
+    lengths = np.arange(1, count + 1)[:, None]
+    noise_evidence = (energy - lengths * (1 + np.log(np.maximum(energy / lengths, 1.0)))).max(axis=0)
+
+    evidence = np.maximum(bias_evidence, noise_evidence) - INPUT_HANDICAP * (tags < layout.inputs)
+    # Noise always fits a large bias nearly as well, so it must win by a margin.
+    return evidence, rows[-1, layout.present] - np.where(
+        noise_evidence > 1.2 * bias_evidence, errors[-1], bias
+    )
+
+
+def _bias_signatures(model: Model, whitener: Matrix, ages: int) -> np.ndarray:
+    """How a unit bias on each tag moves the whitened record, at each age of the bias."""
+    layout = layout_in(model)
+    outputs = layout.outputs
+    signatures = np.empty((ages, layout.tags, whitener.shape[1]))
+    to_errors = model.directions[:, 2 * layout.tags :] * model.residual_deviation
+    errors = np.zeros((layout.tags, outputs * layout.ma))
+    for age in range(ages):
+        if age <= layout.depth:
+            direct = (layout.membership * (layout.lags <= age)) @ whitener
+        signatures[age] = direct
+        if layout.ma:
+            signatures[age] += errors @ whitener[layout.error_columns]
+            errors = np.concatenate((errors[:, outputs:], signatures[age, :, -outputs:] @ to_errors), axis=1)
+    return signatures
+
+
+def diagnose_inputs(model: Model, setpoints: Counts) -> tuple[Vector, Vector]:
+    """Each input's evidence, and its usual value at the present set-points."""
+    inputs = model.inputs
+    columns = slice(len(model.input_shift) - inputs, len(model.input_shift))
+    offsets = held_rows(model)[-1, columns] - model.level_centre
+    levels = offsets @ model.level_directions
+    covariance = model.covariance[columns, columns]
+    covariance = np.triu(covariance) + np.triu(covariance, 1).T
+    order = np.concatenate((setpoints, np.arange(inputs)))
+    floor = least_floor(model.level_centre, covariance.diagonal())[order]
+    gains = project(covariance[order][:, order], len(setpoints), floor).coefficients
+    return levels[:inputs] ** 2 + levels[inputs : 2 * inputs] ** 2, model.level_centre + gains @ offsets[
+        setpoints
+    ]

@@ -1,0 +1,156 @@
+"""What is new in a record, given the model and the records before it.
+
+A missing value, present or lagged, is replaced by its projection on the values that are there. In whitened
+space that removes the missing columns' directions, which also tells how much variance is left to test.
+"""
+
+import math
+
+from monitor.model.algebra import add_product, blend, copy, dot, fill
+from monitor.model.compiler import compiled
+from monitor.model.packed import Vector
+from monitor.model.state import LEADING_PAIRS, Model, Scratch, next_random
+
+LEAST_VISIBLE = 1e-4  # a direction with less of its variance left is not tested
+ERROR_CLIP = 6.0  # standard deviations; a wilder error would ring on through the moving-average terms
+SETPOINT_MEMORY = 20.0  # records for each independent look at how other inputs follow a set-point
+
+
+@compiled
+def forget_lags(model: Model) -> None:
+    history, tags = model.history, len(model.present)
+    for row in range(len(history)):
+        fill(history[row, :tags], math.nan)
+        fill(history[row, tags:], 0.0)
+
+
+@compiled
+def innovate(model: Model, scratch: Scratch) -> None:
+    """Take `scratch.values` as the next record, and whiten its joint vector."""
+    history, lags, sources, centre = model.history, model.lags, model.sources, model.centre
+    size, depth = len(centre), len(history)
+    newest = model.newest = (model.newest + 1) % depth
+    copy(history[newest, : len(model.present)], scratch.values)
+    centred, white, missing, count = scratch.centred[:size], scratch.white[:size], scratch.missing, 0
+    for c in range(size):
+        centred[c] = history[newest - lags[c], sources[c]] - centre[c]  # a negative row wraps round
+        if math.isnan(centred[c]):
+            centred[c] = 0.0
+            missing[count] = c
+            count += 1
+    scratch.missing_count = count
+    fill(white, 0.0)
+    add_product(white, centred, model.whitener, 0, 1)
+    if count:
+        _project_out_missing(model, scratch)
+        _move_missing(scratch)
+    inputs = white[: len(model.input_shift)]
+    scratch.leverage = 1 + dot(inputs, inputs) / model.fitted_weight
+    _project_residual(model, scratch)
+
+
+@compiled
+def _project_out_missing(model: Model, scratch: Scratch) -> None:
+    """Gram-Schmidt from the last missing column back, since each is zero before its own place."""
+    size, count, missing, triangle = (
+        len(model.centre),
+        scratch.missing_count,
+        scratch.missing,
+        scratch.triangle,
+    )
+    for i in range(count - 1, -1, -1):
+        direction = scratch.basis[i, :size]
+        copy(direction, model.whitener[missing[i]])
+        for j in range(count - 1, i, -1):
+            done, tail = scratch.basis[j, missing[j] : size], direction[missing[j] :]
+            triangle[j, i] = dot(done, tail)
+            blend(tail, 1.0, done, -triangle[j, i])
+        triangle[i, i] = math.sqrt(dot(direction, direction))
+        blend(direction, 1 / triangle[i, i], scratch.white, 0.0)
+        scratch.coordinates[i] = -dot(direction, scratch.white)
+        blend(scratch.white[:size], 1.0, direction, scratch.coordinates[i])
+
+
+@compiled
+def _move_missing(scratch: Scratch) -> None:
+    """Change the missing columns so that the whitened vector moves by `coordinates` along the basis."""
+    coordinates, triangle = scratch.coordinates, scratch.triangle
+    for i in range(scratch.missing_count):
+        coordinates[i] = (coordinates[i] - dot(triangle[i, :i], coordinates)) / triangle[i, i]
+        scratch.centred[scratch.missing[i]] += coordinates[i]
+
+
+@compiled
+def _project_residual(model: Model, scratch: Scratch) -> None:
+    size, outputs, tags, count = len(model.centre), model.outputs, len(model.present), len(model.energy)
+    residuals, visible, lost = scratch.residuals[:count], scratch.visible[:count], scratch.spare[:count]
+    residual = scratch.white[size - outputs : size]
+    fill(residuals, 0.0)
+    add_product(residuals, residual, model.directions, 0, 0)
+    errors, deviation = model.history[model.newest, tags:], model.residual_deviation
+    clip = min(1.0, ERROR_CLIP * math.sqrt(outputs / (dot(residual, residual) + 1e-300)))
+    for j in range(outputs):
+        errors[j] = clip * residuals[2 * tags + j] * deviation[j]
+    fill(visible, 1.0)
+    for i in range(scratch.missing_count):
+        fill(lost, 0.0)
+        add_product(lost, scratch.basis[i, size - outputs : size], model.directions, 0, 0)
+        for j in range(count):
+            visible[j] -= lost[j] * lost[j]
+
+
+@compiled
+def write_expected(model: Model, scratch: Scratch, expected: Vector) -> None:
+    """Outputs given all regressors; inputs given the inputs before them and their past."""
+    inputs, tags, present, centre = model.inputs, len(model.present), model.present, model.centre
+    centred, white, residuals = scratch.centred, scratch.white, scratch.residuals
+    input_deviation, residual_deviation = model.input_deviation, model.residual_deviation
+    for j in range(tags):
+        if j < inputs:
+            surprise = white[present[j]] * input_deviation[j]
+        else:
+            surprise = residuals[2 * tags + j - inputs] * residual_deviation[j - inputs]
+        expected[j] = centre[present[j]] + (centred[present[j]] - surprise)
+
+
+@compiled
+def write_variates(model: Model, scratch: Scratch, variates: Vector) -> None:
+    """z-scores of each leading pair: ζ₁ ~ N(0, 1 + λ), ζ₂ ~ N(0, 1) and ζ₁ − √λ ζ₂ ~ N(0, 1)."""
+    for pair in range(LEADING_PAIRS):
+        eigenvalue = model.eigenvalues[pair]
+        output = dot(model.variate_weights[2 * pair], scratch.centred)
+        input_ = dot(model.variate_weights[2 * pair + 1], scratch.centred)
+        variates[3 * pair] = output / math.sqrt(1 + eigenvalue)
+        variates[3 * pair + 1] = math.nan if math.isnan(eigenvalue) else input_
+        variates[3 * pair + 2] = output - math.sqrt(eigenvalue) * input_
+
+
+@compiled
+def standardise(model: Model, scratch: Scratch) -> None:
+    """Bring the residuals, the whitened inputs and the inputs' levels to unit variance."""
+    residuals, visible, leverage = scratch.residuals, scratch.visible, scratch.leverage
+    for j in range(len(model.energy)):
+        seen = visible[j] > LEAST_VISIBLE
+        residuals[j] = residuals[j] / math.sqrt(visible[j] * leverage) if seen else 0.0
+        visible[j] = 1.0 if seen else 0.0
+    inputs, first = model.inputs, len(model.input_shift) - model.inputs
+    levels, offsets = scratch.levels[: 3 * inputs], scratch.spare[:inputs]
+    for j in range(inputs):
+        offsets[j] = scratch.centred[first + j] + (model.centre[first + j] - model.level_centre[j])
+    fill(levels, 0.0)
+    add_product(levels, offsets, model.level_directions, 0, 0)
+    setpoints = levels[2 * inputs :]
+    allowance = 1 / math.sqrt(1 + SETPOINT_MEMORY * dot(setpoints, setpoints) / model.fitted_weight)
+    for j in range(2 * inputs):
+        levels[j] = 0.0 if math.isnan(scratch.values[j % inputs]) else levels[j] * allowance
+
+
+@compiled
+def write_completed(model: Model, scratch: Scratch, row: Vector) -> None:
+    """The joint vector to learn. Missing values get their share of noise, or they would look too tidy."""
+    for i in range(scratch.missing_count):
+        scratch.coordinates[i] = 1.0 if next_random(model) < 0.5 else -1.0
+    _move_missing(scratch)
+    centre, centred = model.centre, scratch.centred
+    for c in range(len(row)):
+        row[c] = centre[c] + centred[c]

@@ -1,0 +1,119 @@
+"""Records wait a few blocks before they are learned, so that an alert can throw away a fault's onset.
+
+Ordinary outliers are learned like any other record: leaving them out would shrink the limits, which would
+make more outliers. Only gross readings are kept from the covariance, and even they count towards limits.
+"""
+
+import math
+
+import numpy as np
+
+from monitor.model.algebra import blend, fill
+from monitor.model.compiler import compiled
+from monitor.model.innovation import write_completed
+from monitor.model.limits import count
+from monitor.model.moments import add_block
+from monitor.model.packed import Matrix
+from monitor.model.state import (
+    BLOCK,
+    CHECKS,
+    ENERGY_SPREAD,
+    HELD_BLOCKS,
+    INSTANT,
+    POWER,
+    SCALES,
+    SHIFT_SPREAD,
+    Model,
+    Scratch,
+    next_random,
+)
+
+WEIGHT, DECAY = CHECKS, CHECKS + 1  # places in `held_notes`
+REFIT_SHARE = 0.1  # of new weight
+STRANGE_LEVERAGE = 5.0
+STRANGE_RUN = 5  # records for which inputs must stay far out before they are believed
+RECENT_RECORDS = 200.0
+SCALE_MEMORY = 3000.0
+
+
+def held_rows(model: Model) -> Matrix:
+    """The joint vectors of the latest records, oldest first."""
+    return model.held[(model.held_first * BLOCK + np.arange(model.held_count)) % len(model.held)]
+
+
+@compiled
+def discard_held(model: Model) -> None:
+    model.held_tainted = model.held_count
+
+
+@compiled
+def add_scale_terms(model: Model, scratch: Scratch, block: int) -> None:
+    sums, terms, gain = model.held_scales[block * SCALES :], scratch.scale_terms, model.gains[POWER]
+    for j in range(len(gain)):
+        sums[POWER, j] += terms[POWER, j] / (gain[j] * gain[j])
+        sums[ENERGY_SPREAD, j] += 2 * terms[ENERGY_SPREAD, j] ** 2  # only the upper side is measured
+        sums[SHIFT_SPREAD, j] += terms[SHIFT_SPREAD, j] ** 2
+
+
+@compiled
+def hold(model: Model, scratch: Scratch, decay: float) -> None:
+    """Queue the scored record. `decay` is the forgetting since the record before, in half-lives."""
+    place = (model.held_first * BLOCK + model.held_count) % (HELD_BLOCKS * BLOCK)
+    if place % BLOCK == 0:
+        for scale in range(SCALES):
+            fill(model.held_scales[place // BLOCK * SCALES + scale], 0.0)
+    add_scale_terms(model, scratch, place // BLOCK)
+    write_completed(model, scratch, model.held[place])
+    model.strange_run = model.strange_run + 1 if scratch.leverage > STRANGE_LEVERAGE else 0
+    doubtful = scratch.gross or 0 < model.strange_run <= len(model.history) + STRANGE_RUN
+    notes = model.held_notes[place]
+    for which in range(CHECKS):
+        notes[which] = scratch.checks[which]
+    notes[WEIGHT], notes[DECAY] = 0.0 if doubtful else 1.0, decay
+    # Inputs in a new region teach more, and bring the refit forward.
+    usual = len(model.input_shift) / model.fitted_weight
+    model.news += notes[WEIGHT] * min(max(scratch.leverage - 1 - 4 * usual, 0.0), 1 / (HELD_BLOCKS * BLOCK))
+    model.held_count += 1
+    if model.held_count == HELD_BLOCKS * BLOCK:
+        if model.held_tainted == 0:
+            _learn_oldest(model, scratch)
+        model.held_tainted = max(model.held_tainted - BLOCK, 0)
+        model.held_first = (model.held_first + 1) % HELD_BLOCKS
+        model.held_count -= BLOCK
+
+
+@compiled
+def _learn_oldest(model: Model, scratch: Scratch) -> None:
+    block = model.held_first
+    rows, notes = model.held[block * BLOCK :], model.held_notes[block * BLOCK :]
+    weights, decay = scratch.block_weights, 0.0
+    for r in range(BLOCK - 1, -1, -1):
+        weights[r] = notes[r, WEIGHT] * math.exp(-math.log(2) * decay)
+        decay += notes[r, DECAY]
+    # However long a gap or short the half-life, a fit needs more records than it has columns.
+    least = min(model.weight, 3.0 * len(model.mean) + 30)
+    add_block(model, scratch, rows, weights, max(model.weight * math.exp(-math.log(2) * decay), least))
+    for r in range(BLOCK):
+        if notes[r, WEIGHT]:
+            blend(model.recent_mean, 1 - 1 / RECENT_RECORDS, rows[r], 1 / RECENT_RECORDS)
+
+    # The fit improves as records come, so the scales forget the early ones faster than it does.
+    model.scale_weight = min(model.scale_weight + BLOCK / 2, SCALE_MEMORY)
+    for scale in range(SCALES):
+        gain = 1 / model.scale_weight / (model.optimism if scale == POWER else 1.0)
+        blend(
+            model.scales[scale],
+            1 - BLOCK / model.scale_weight,
+            model.held_scales[block * SCALES + scale],
+            gain,
+        )
+    for which in range(CHECKS):
+        histogram = model.histograms[which]
+        blend(histogram, 1 - BLOCK / model.histogram_memory, histogram, 0.0)
+        for r in range(BLOCK):
+            count(histogram, notes[r, which], 1.0)
+
+    model.learned += BLOCK
+    # Streams that started together must not all refit at the same moment.
+    model.random += int(4 * notes[0, INSTANT]) & 7
+    model.news += BLOCK / (REFIT_SHARE * model.weight) * 2 * next_random(model)

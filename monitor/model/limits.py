@@ -1,0 +1,131 @@
+"""Limits that hold their rate, from histograms of each check on records not yet learned.
+
+The running and level checks come in clumps, so their rates are hard to measure: each takes the higher of
+a textbook limit and a measured one, for a small part of the budget. The instant check spends the rest.
+"""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from monitor.model.checks import ENERGY_RATE, SHIFT_RECORDS
+from monitor.model.compiler import compiled, entry_point
+from monitor.model.packed import Vector
+from monitor.model.state import (
+    ENERGY_SPREAD,
+    HISTOGRAM_BINS,
+    INSTANT,
+    LEVEL,
+    POWER,
+    RUNNING,
+    SHIFT_SPREAD,
+    Model,
+    model_at,
+)
+
+LOWEST, BIN_WIDTH = math.log(0.5), 0.05  # bins are even in the logarithm
+TAIL_RECORDS = 12.0  # with fewer than these beyond a limit, the tail is extrapolated
+CLUMP = 4.0  # records of a running check that are worth one independent record
+RUNNING_BUDGET, LEVEL_BUDGET, LEAST_INSTANT_BUDGET = 0.4, 0.1, 0.3
+LEAST_LEVEL_LIMIT = 4.5
+LEAST_POWER = 0.6
+LEAST_SHIFT_VARIANCE = 0.25  # of white noise's; over-differenced noise has less than white
+PRIOR_RECORDS = 150.0
+
+
+@compiled
+def count(histogram: Vector, value: float, weight: float) -> None:
+    position = (math.log(max(value, 1e-9)) - LOWEST) / BIN_WIDTH
+    histogram[int(min(max(position, 0.0), HISTOGRAM_BINS - 1.0))] += weight
+
+
+@compiled
+def _total(histogram: Vector) -> float:
+    total = 1e-9
+    for records in histogram:
+        total += records
+    return total
+
+
+@compiled
+def _limit_for(histogram: Vector, rate: float, enough: float) -> float:
+    """The value that a share `rate` exceeds. Past the last `enough` records, by Hill's power-law tail."""
+    total = _total(histogram)
+    wanted = min(max(rate * total, enough), 0.3 * total)
+    index, above = HISTOGRAM_BINS - 1, 0.0
+    while index > 0 and above + histogram[index] < wanted:
+        above += histogram[index]
+        index -= 1
+    position = index + 1 - min((wanted - above) / max(histogram[index], 1e-9), 1.0)
+    excess = (wanted - above) * (index + 1 - position) / 2
+    for higher in range(index + 1, HISTOGRAM_BINS):
+        excess += histogram[higher] * min(higher + 0.5 - position, 1 / BIN_WIDTH)
+    position += excess / wanted * max(math.log(wanted / (rate * total)), 0.0)
+    return math.exp(LOWEST + position * BIN_WIDTH)
+
+
+@compiled
+def _rate_above(histogram: Vector, limit: float) -> float:
+    position, above = (math.log(limit) - LOWEST) / BIN_WIDTH, 0.0
+    for index in range(HISTOGRAM_BINS):
+        above += histogram[index] * min(max(index + 1 - position, 0.0), 1.0)
+    return above / _total(histogram)
+
+
+@entry_point
+def _set_limits(address: int, rate: float, alert_rate: float, textbook: Vector) -> None:
+    model = model_at(address)
+    left = rate
+    for which, budget in ((RUNNING, RUNNING_BUDGET), (LEVEL, LEVEL_BUDGET)):
+        histogram = model.histograms[which]
+        model.limits[which] = max(
+            textbook[which - 1], _limit_for(histogram, budget * rate, CLUMP * TAIL_RECORDS / 2)
+        )
+        model.alert_limits[which] = max(
+            textbook[which + 1], _limit_for(histogram, alert_rate, CLUMP * TAIL_RECORDS / 2)
+        )
+        left -= _rate_above(histogram, model.limits[which])
+    left = max(left, LEAST_INSTANT_BUDGET * rate)
+    model.limits[INSTANT] = _limit_for(model.histograms[INSTANT], left, TAIL_RECORDS)
+
+
+@cache
+def _textbook(inputs: int, directions: int, rate: float, alert_rate: float) -> Vector:
+    """Running and level limits for outliers, then for alerts, by Bonferroni's bound on normal noise."""
+    tests = np.array([3 * directions, 4 * max(inputs, 1)] * 2)
+    limits = -ndtri(np.array([RUNNING_BUDGET * rate, LEVEL_BUDGET * rate, alert_rate, alert_rate]) / tests)
+    return np.maximum(limits, [0, LEAST_LEVEL_LIMIT] * 2)
+
+
+def set_limits(model: Model, rate: float, alert_interval: float) -> None:
+    # An alert needs several records in a row beyond its limit, so one in 10,000 alerts less often than that.
+    alert_rate = float(f"{min(ALERT_RECORDS / alert_interval, 0.05):.2g}")
+    _set_limits(model.address, rate, alert_rate, _textbook(model.inputs, len(model.energy), rate, alert_rate))
+    model.histogram_memory = max(5000.0, 40 / rate)
+
+
+ALERT_RECORDS = 5.0
+SHIFT_TOLERANCE = 0.0
+_WHITE = np.array([[1.0], [ENERGY_RATE / (2 - ENERGY_RATE) / 2], [1 / SHIFT_RECORDS]])
+_LEAST = _WHITE * [[LEAST_POWER], [1.0], [LEAST_SHIFT_VARIANCE]]
+
+
+def set_gains(model: Model) -> None:
+    """From each direction's measured scales, leaning on those of white noise while there are few records."""
+    prior = PRIOR_RECORDS / (PRIOR_RECORDS + model.scale_weight)
+    variance = np.maximum(model.scales, np.maximum(_LEAST, model.scales + prior * (_WHITE - model.scales)))
+    model.optimism = _optimism(model)
+    variance[POWER] *= model.optimism
+    variance[SHIFT_SPREAD] += SHIFT_TOLERANCE**2
+    model.gains[:] = variance**-0.5
+
+
+def _optimism(model: Model) -> float:
+    """How much larger a residual's variance is on new records than on those that were fitted."""
+    left = max(1 - len(model.mean) / model.fitted_weight, 0.5)
+    return (1 - len(model.input_shift) / max(model.fitted_weight, 2 * len(model.mean))) / left**2
+
+
+__all__ = ["ENERGY_SPREAD"]

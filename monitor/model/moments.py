@@ -1,0 +1,61 @@
+"""The exponentially weighted mean and centred covariance, updated a block of records at a time.
+
+With W the old weight after forgetting, and a block of weight w, mean m and scatter S about m:
+
+    W′ = W + w,   μ′ = μ + (w/W′)(m − μ),   W′Σ′ = WΣ + S + (Ww/W′)(m − μ)(m − μ)′
+
+This is Welford's update for a block. It forms no raw sums, so a large offset costs no precision.
+"""
+
+import math
+
+import numpy as np
+
+from monitor.model.algebra import add_product, blend, fill
+from monitor.model.compiler import compiled
+from monitor.model.packed import Matrix, Vector
+from monitor.model.state import Model, Scratch
+
+
+@compiled
+def add_block(model: Model, scratch: Scratch, rows: Matrix, weights: Vector, kept: float) -> None:
+    """Learn `rows` with their `weights`, after the old weight has shrunk to `kept`."""
+    mean, covariance, deviations = model.mean, model.covariance, scratch.deviations
+    size, count = len(mean), len(weights)
+    added = 0.0
+    for weight in weights:
+        added += weight
+    total = model.weight = kept + added
+    if added == 0:
+        return
+    step = deviations[count, :size]
+    fill(step, 0.0)
+    for r in range(count):
+        for c in range(size):
+            deviations[r, c] = rows[r, c] - mean[c] if weights[r] > 0 else 0.0
+        blend(step, 1.0, deviations[r, :size], weights[r] / added)
+    for r in range(count):
+        root = math.sqrt(weights[r] / total)
+        blend(deviations[r, :size], root, step, -root)
+    blend(mean, 1.0, step, added / total)
+    blend(step, math.sqrt(kept * added) / total, mean, 0.0)
+    column, keep = scratch.spare[: count + 1], kept / total
+    for c in range(size):
+        for r in range(count + 1):
+            column[r] = deviations[r, c]
+        row = covariance[c]
+        for j in range(c, size):
+            row[j] *= keep
+        add_product(row, column, deviations, c, 0)
+
+
+def batch_moments(rows: Matrix) -> tuple[Vector, Matrix]:
+    """The mean and covariance of equally weighted rows."""
+    deviations = rows - rows[0]  # exactly zero for a constant tag, whatever its size
+    offset = deviations.mean(axis=0)
+    deviations -= offset
+    return rows[0] + offset, deviations.T @ deviations / len(rows)
+
+
+def symmetric(upper: Matrix) -> Matrix:
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)

@@ -1,0 +1,124 @@
+"""From moments to everything that the per-record step needs."""
+
+import numpy as np
+
+from monitor.model.canonical import canonical_pairs, omegas
+from monitor.model.layout import Layout
+from monitor.model.packed import Counts, Matrix, Vector
+from monitor.model.projection import Projection, least_floor, project, spectral_radius
+from monitor.model.state import LEADING_PAIRS, Model, layout_in
+
+BASELINE_SHARE = 0.01  # keeps what a resting input taught from being forgotten
+WANDER = 100.0  # variance of the unknown offset in a wandering level, relative to the tag's own
+ERROR_FLOOR = 0.002  # past errors are nearly collinear with past outputs when orders are generous
+LARGEST_MA_ROOT = 0.98
+SHRINKAGE = 0.1
+
+
+def blended_covariance(model: Model) -> Matrix:
+    return model.covariance + BASELINE_SHARE * (model.baseline_covariance - model.covariance)
+
+
+def refit(model: Model, setpoints: Counts) -> None:
+    covariance = blended_covariance(model)
+    projection = fit_residuals(model, model.mean, covariance, model.weight)
+    if model.wandering.any():
+        projection = plain_projection(model, model.mean, covariance, model.weight)
+    _set_variates(model, projection)
+    # Inputs are judged against the baseline as much as the present, or a resting one would have no room.
+    inputs = slice(len(model.input_shift) - model.inputs, len(model.input_shift))
+    half = (model.baseline_mean[inputs] - model.mean[inputs]) / 2
+    pooled = (model.covariance[inputs, inputs] + model.baseline_covariance[inputs, inputs]) / 2
+    fit_levels(model, model.mean[inputs] + half, pooled + half[:, None] * half, setpoints)
+    model.news = 0.0
+
+
+def plain_projection(model: Model, mean: Vector, covariance: Matrix, weight: float) -> Projection:
+    """With the noise floors, and moving-average terms shrunk until their recursion dies away."""
+    layout = layout_in(model)
+    variance = covariance.diagonal()
+    floor = least_floor(mean, variance) + model.coarsening @ layout.membership
+    floor[layout.regressors :] += model.resolution[layout.inputs :] ** 2 / 12
+    if weight < 2 * layout.size:  # too few records for the columns: the smallest variances are illusions
+        floor += SHRINKAGE * (2 * layout.size / weight - 1) * variance
+    floor[layout.error_columns] += ERROR_FLOOR * variance[layout.error_columns]
+    return invertible_projection(layout, covariance, floor)
+
+
+def invertible_projection(layout: Layout, covariance: Matrix, floor: Vector) -> Projection:
+    errors = layout.error_columns
+    projection = project(covariance, layout.regressors, floor)
+    shrink = 0.01
+    while layout.ma and spectral_radius(-projection.coefficients[:, errors]) > LARGEST_MA_ROOT:
+        floor[errors] += shrink * covariance.diagonal()[errors]
+        projection, shrink = project(covariance, layout.regressors, floor), 2 * shrink
+    return projection
+
+
+def fit_residuals(model: Model, mean: Vector, covariance: Matrix, weight: float) -> Projection:
+    if model.wandering.any():
+        # An unknown offset common to all lags of a tag leaves its changes to be judged, but not its level.
+        layout = layout_in(model)
+        offsets = WANDER * model.wandering * covariance.diagonal()[layout.present]
+        covariance = covariance + (layout.membership.T * offsets) @ layout.membership
+    projection = plain_projection(model, mean, covariance, weight)
+    install(model, mean, projection, weight)
+    return projection
+
+
+def install(model: Model, mean: Vector, projection: Projection, weight: float) -> None:
+    layout = layout_in(model)
+    model.fitted_weight = weight
+    model.centre[:] = mean
+    model.whitener[:] = projection.whitener
+    residual = projection.whitener[:, layout.regressors :]
+    # How the whitened residual moves for one wrong reading, for a lasting bias, and with each output's error.
+    directions = np.concatenate(
+        (residual[layout.present], layout.membership @ residual, projection.residual_factor.T)
+    )
+    lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions))
+    model.directions[:] = directions.T / np.maximum(lengths, 1e-300)
+    model.residual_deviation[:] = lengths[2 * layout.tags :]
+    model.input_deviation[:] = projection.factor.diagonal()[layout.present[: layout.inputs]]
+
+
+def fit_levels(model: Model, mean: Vector, covariance: Matrix, setpoints: Counts) -> None:
+    """Each input given the set-points, each input given all others, and the whitened set-points."""
+    inputs, fixed = model.inputs, len(setpoints)
+    if fixed == inputs:
+        model.level_directions[:] = 0.0
+        return
+    floor = least_floor(mean, covariance.diagonal()) + model.resolution[:inputs] ** 2 / 12
+    floor += model.coarsening[:inputs] + LEVEL_FLOOR * covariance.diagonal()
+    order = np.arange(inputs)
+    if fixed:
+        order = np.concatenate((setpoints, np.delete(order, setpoints)))
+        covariance = (np.triu(covariance) + np.triu(covariance, 1).T)[order][:, order]
+    projection = project(covariance, fixed, floor[order])
+    whitener, directions = projection.whitener, np.zeros((inputs, 3 * inputs))
+    white = np.concatenate((projection.residual_factor, whitener[fixed:, fixed:].T), axis=1)
+    white /= np.sqrt(np.einsum("ij,ij->j", white, white))
+    directions[:, np.concatenate((order[fixed:], inputs + order[fixed:]))] = whitener[:, fixed:] @ white
+    directions[:, 2 * inputs : 2 * inputs + fixed] = whitener[:, :fixed]
+    model.level_centre[:] = mean
+    model.level_directions[order] = directions
+
+
+LEVEL_FLOOR = 1e-4
+
+
+def _set_variates(model: Model, projection: Projection) -> None:
+    pairs = canonical_pairs(projection)
+    omega = omegas(pairs, np.einsum("ij,ij->j", projection.factor, projection.factor))
+    split, weights = len(pairs.gamma), model.variate_weights
+    model.eigenvalues[:] = np.nan
+    for pair in range(min(LEADING_PAIRS, len(pairs.eigenvalues))):
+        alpha, gamma = pairs.alpha[:, pair], pairs.gamma[:, pair]
+        # A pair's sign is arbitrary. Keep the last one, so that charts do not flip at a refit.
+        scaled = alpha * model.residual_deviation
+        agreement = (
+            scaled @ (weights[2 * pair, split:] * model.residual_deviation) or scaled[abs(scaled).argmax()]
+        )
+        sign = -1.0 if agreement < 0 else 1.0
+        weights[2 * pair, split:], weights[2 * pair + 1, :split] = sign * alpha, sign * gamma
+        model.eigenvalues[pair], model.omegas[pair] = pairs.eigenvalues[pair], omega[pair]

@@ -1,0 +1,68 @@
+"""What a warm-up sample shows about each tag: wild readings, rounding, and levels that wander."""
+
+import numpy as np
+
+from monitor.model.layout import Layout
+from monitor.model.moments import batch_moments
+from monitor.model.packed import Matrix, Vector
+from monitor.model.projection import Projection, least_floor, project
+
+WILD = 6.0  # standard deviations
+WANDER_STRETCHES, LEAST_STRETCH = 10, 30
+WANDER_SHARE = 0.5  # of an output's unexplained variance that must be slow
+
+
+def wild_readings(values: Matrix) -> np.ndarray:
+    """Readings far outside their tag's range. The wildest hide the next, so it takes several rounds."""
+    wild = np.zeros(values.shape, dtype=bool)
+    low, middle, high = np.sort(values, axis=0)[[len(values) // 20, len(values) // 2, -1 - len(values) // 20]]
+    offsets = np.abs(values - middle)
+    wild |= (offsets > WILD * (high - low)) & (high > low)
+    for _ in range(5):
+        tame = np.where(wild, 0.0, offsets)
+        found = tame > WILD * np.sqrt(np.einsum("ij,ij->j", tame, tame) / len(values))
+        if not found.any():
+            break
+        wild |= found
+    return wild
+
+
+def misfits(
+    layout: Layout, windows: Matrix, mean: Vector, projection: Projection
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with a reading that the others contradict, and the tag of that reading."""
+    white = (windows - mean) @ projection.whitener
+    directions = projection.whitener[layout.present]
+    scores = np.abs(white @ directions.T) / np.linalg.norm(directions, axis=1)
+    # An input may jump as it likes, so only outputs that disagree mark a row.
+    rows = np.flatnonzero(scores[:, layout.inputs :].max(axis=1) > WILD)
+    rows = rows[np.diff(rows, prepend=-np.inf) > layout.depth]  # the rest may be echoes in the lags
+    return rows, scores[rows].argmax(axis=1)
+
+
+def resolutions(values: Matrix) -> Vector:
+    """The step of the grid that each tag's values lie on, or 0."""
+    ordered = np.sort(values, axis=0)
+    steps = ordered[1:] - ordered[:-1]
+    size = np.fmax.reduce(np.abs(values), axis=0)
+    smallest = np.where(steps > 1e-12 * size, steps, np.inf).min(axis=0)
+    grids = smallest / np.arange(1, 4)[:, None, None]  # a few values may include no two neighbours
+    multiples = steps / grids
+    fits = (np.abs(multiples - np.rint(multiples)) > 0.02).mean(axis=1) < 0.05
+    return np.where(fits & (smallest < np.inf), grids[:, 0], 0.0).max(axis=0)
+
+
+def wandering_outputs(layout: Layout, windows: Matrix) -> np.ndarray:
+    """Outputs whose level, given the inputs, moves so slowly that the sample has hardly seen its range."""
+    columns = np.r_[: layout.input_columns, layout.regressors : layout.size]
+    mean, covariance = batch_moments(windows[:, columns])
+    projection = project(covariance, layout.input_columns, least_floor(mean, covariance.diagonal()))
+    levels = (windows[:, columns] - mean) @ (
+        projection.whitener[:, layout.input_columns :] @ projection.residual_factor
+    )
+    sums, span = levels.cumsum(axis=0), max(len(windows) // WANDER_STRETCHES, LEAST_STRETCH)
+    if len(sums) <= 2 * span:
+        return np.zeros(layout.outputs, dtype=bool)
+    slow = (sums[span:] - sums[:-span]) / span
+    wandering: np.ndarray = slow.var(axis=0) > WANDER_SHARE * projection.residual_covariance.diagonal()
+    return wandering

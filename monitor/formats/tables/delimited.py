@@ -5,7 +5,7 @@ encoding and line end is read, memory stays flat, and a line that gives no row i
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
 from functools import cache
 from itertools import repeat
@@ -69,7 +69,7 @@ class CsvTable(Table):
             path, rows[header], [cells for n, cells in rows.items() if n > self._after][:FIRST_ROWS]
         )
 
-    def chunks(self, journal: Journal) -> Iterator[Chunk]:
+    def chunks(self, journal: Journal) -> Generator[Chunk]:
         for run in self._whole_records():
             if lines := self._readable(run, journal):
                 yield self._chunk(

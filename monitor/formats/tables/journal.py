@@ -25,6 +25,7 @@ class Journal:
         self._texts: Counter[str] = Counter()
         self._noted: set[str] = set()
         self._notices = 0
+        self.mentions_values = True  # whether to warn of text for numbers, and of tags without any
 
     def reject(self, place: str, reason: str, detail: str) -> None:
         self.rejected[reason] += 1
@@ -52,7 +53,7 @@ class Journal:
             self._texts = Counter(dict(self._texts.most_common(_MAX_TEXTS // 2)))
 
     def close(self) -> None:
-        if self._texts:
+        if self._texts and self.mentions_values:
             commonest = [
                 f"{text[:40]!r} ({count:,})" for text, count in self._texts.most_common(_SHOWN_TEXTS)
             ]

@@ -1,6 +1,6 @@
 """JSON Lines files, which go through the daemon's own decoder."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from monitor.engine.records import Batch
@@ -13,7 +13,7 @@ _CHARACTERS = 2**20
 
 def read_lines(
     path: Path, encoding: str, journal: Journal, stream: str | None = None
-) -> Iterator[list[Line]]:
+) -> Generator[list[Line]]:
     """Messages with their line numbers as offsets, and `stream` in place of a Kafka key."""
     key = stream.encode(errors="surrogateescape") if stream else None
     for run in read_runs(path, encoding, _CHARACTERS):

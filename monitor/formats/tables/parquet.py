@@ -1,6 +1,6 @@
 """Parquet files, read a range of rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,7 @@ class ParquetTable(Table):
             path, [name for name, _, _ in columns], list(zip(*map(cell_texts, first), strict=True))
         )
 
-    def chunks(self, journal: Journal) -> Iterator[Chunk]:
+    def chunks(self, journal: Journal) -> Generator[Chunk]:
         size = min(_MAX_CHUNK_ROWS, max(1, CHUNK_CELLS // len(self.names)))
         for start in range(0, self._rows, size):
             yield Chunk(partial(self._query, start, start + size))

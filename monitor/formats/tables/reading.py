@@ -112,7 +112,7 @@ def _check_tags(filled: dict[int, NDArray[np.bool_]], sources: list[Source], rea
         if (fold(tag) if forgiving else tag) not in known:
             hint = suggestion(tag, present) or f"; it has {', '.join(map(repr, sorted(present)[:8]))}"
             raise InputError(f"the data has no tag {tag!r}{hint}")
-    if empty:
+    if empty and reading.journal.mentions_values:
         reading.journal.warn(f"no number was found for {', '.join(map(repr, dict.fromkeys(empty)))}")
 
 

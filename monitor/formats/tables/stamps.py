@@ -21,7 +21,10 @@ _PLAIN = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?:Z|[-+][\d:]+)?"  # ISO 8601
     r"|(?!(?:19|20)\d{6}(?:\d{6})?$)\d+(?:\.\d+)?"  # an epoch that is no compact date
 )
-_CLOCK = r"(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,:](\d+))?)?\s*(?:([ap])\.?m\.?)?\s*(?:(z|utc|gmt)?\s*([-+]\d\d(?::?\d\d)?)?)"
+_CLOCK = (
+    r"(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,:](\d+))?)?\s*(?:([ap])\.?m\.?)?"  # 1:05:09.5 PM
+    r"\s*(z|utc|gmt)?\s*([-+]\d\d(?::?\d\d)?)?"
+)
 CLOCK = re.compile(_CLOCK, re.IGNORECASE)
 _STAMP = re.compile(rf"(.*?\d)(?:(?:t|[\s,_-]+){_CLOCK})?", re.IGNORECASE)
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[T _]?(\d\d)(\d\d)(\d\d))?")

@@ -5,7 +5,7 @@ SQL knows a column only by its position, as c0, c1 and so on, so no name from a 
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -77,13 +77,13 @@ class Table(ABC):
 
     def __init__(self, path: Path, names: Iterable[str], first_rows: Sequence[Sequence[str]]) -> None:
         self.path = path
-        self.names = [" ".join(name.split()) or f"column{i}" for i, name in enumerate(names, 1)]
+        self.names = [name.strip().replace("\n", " ") or f"column{i}" for i, name in enumerate(names, 1)]
         self.first_cells = [  # by column, without the empty ones
             [row[i] for row in first_rows if i < len(row) and row[i]] for i in range(len(self.names))
         ]
 
     @abstractmethod
-    def chunks(self, journal: Journal) -> Iterator[Chunk]: ...
+    def chunks(self, journal: Journal) -> Generator[Chunk]: ...
 
     def place(self, line: int) -> str:
         return f"{self.path} {self.unit} {line}"
@@ -91,7 +91,7 @@ class Table(ABC):
     def find(self, name: str) -> int | None:
         """The column of that name, or else of that name in another letter case or spacing."""
         alike = self._folded.get(fold(name), [])
-        found = [i for i in alike if self.names[i] == " ".join(name.split())] or alike
+        found = [i for i in alike if self.names[i] == name.strip()] or alike
         if len(found) > 1:
             positions = " and ".join(str(i + 1) for i in found)
             raise InputError(f"{self.path}: columns {positions} are each named {name!r}; rename all but one")

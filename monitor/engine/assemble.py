@@ -165,7 +165,7 @@ class Assembler:
             out.dropped["duplicate_sample"] += 1
             return
         out.dropped["late_sample"] += 1
-        if time > stream.times[column]:
+        if time >= stream.times[column]:  # a change of quality may keep the old stamp
             stream.times[column], stream.values[column] = time, value
             if mode is not None and (column == MODE_ONLY or stream.mode is None):
                 stream.mode = mode

@@ -80,6 +80,11 @@ def test_bad_quality_ends_the_hold():
     assert [row[1] for row in rows] == [1, 1, None, None, 2]
 
 
+def test_bad_quality_under_the_values_old_stamp_ends_the_hold_too():
+    rows, _ = assemble([(0, "lab", 7), *scans([0, 10, 20]), (0, "lab", None), *scans([30])])
+    assert [row[3] for row in rows] == [7, None, None, None]
+
+
 def test_under_a_shared_stamp_the_last_value_wins():
     assert assemble([(0, "a", 1), (0, "a", 2)]) == ([(0, 2, None, None)], {})
 

@@ -17,9 +17,14 @@ _SIGNS: dict[Format, tuple[bytes, ...]] = {
 _LISTED = 5
 
 
+def likely_formats(body: bytes) -> list[Format]:
+    """The presets whose field names a message has, the likeliest first."""
+    return [name for name, signs in _SIGNS.items() if all(sign in body for sign in signs)]
+
+
 def format_hint(body: bytes, configured: Format) -> str:
     """The end of a detail that offers the preset that a message seems to need."""
-    likely = [name for name, signs in _SIGNS.items() if all(sign in body for sign in signs)]
+    likely = likely_formats(body)
     return f'; try format = "{likely[0]}" under [input]' if likely and configured not in likely else ""
 
 

@@ -1,1 +1,0 @@
-from tests.support.kafka import broker  # noqa: F401

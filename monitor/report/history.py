@@ -7,7 +7,7 @@ from threading import Lock
 from typing import NamedTuple
 
 from monitor.config.settings import Settings
-from monitor.engine.alerts import Alert, to_datetime
+from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.records import Floats, Outcome
 from monitor.report.pool import Pool
 
@@ -20,10 +20,6 @@ class Episode(NamedTuple):
 
     alert: Alert
     ended_at: datetime | None = None
-
-
-def microseconds(time: datetime) -> int:
-    return (time - to_datetime(0)) // datetime.resolution
 
 
 class History:
@@ -41,7 +37,7 @@ class History:
                 self._pool.append(
                     outcome.scores,
                     [alert.stream for alert in alerts],
-                    [microseconds(alert.time) for alert in alerts],
+                    [to_microseconds(alert.time) for alert in alerts],
                 )
         if alerts:
             self.add_alerts(alerts)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -41,7 +42,12 @@ def _render(*, scripts: list[str], permissions: str, data: dict[str, str]) -> tu
         f"style-src {_allow(style)} {_allow('')}; script-src {' '.join(map(_allow, scripts))}{permissions}"
     )
     template = jinja2.Environment(autoescape=True).from_string(_asset("page.html"))
-    return template.render(policy=policy, style=style, scripts=scripts, data=data, rows=PAGE_ROWS), policy
+    # Plotly would add styles for maps, which the policy refuses, unless an element has their id already.
+    taken = re.findall(r'getElementById\("([0-9a-f]{64})"\)', plotly_source())
+    html = template.render(
+        policy=policy, style=style, scripts=scripts, data=data, rows=PAGE_ROWS, taken=taken
+    )
+    return html, policy
 
 
 def _own_script() -> str:

@@ -6,10 +6,10 @@ a landmark (a record at which an alert fired or resolved), and most far from the
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from monitor.engine.records import LEADING_PAIRS, VARIATES, Floats, Integers
+from monitor.model.compiler import compiled, entry_point
 
 # The columns of a point. Of the whole run:
 RECORDS, SCORED, SCORE_SUM, LANDMARK = range(4)
@@ -31,9 +31,10 @@ def width(tags: int) -> int:
     return PEAK_TAGS + 2 * tags
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@entry_point
 def append(
     pool: Floats,
+    scratch: Floats,
     blocks: Integers,
     slots: Integers,
     landmarks: NDArray[np.bool_],
@@ -50,7 +51,7 @@ def append(
         if block[CAPACITY] == 0:
             continue
         if block[USED] == block[CAPACITY]:
-            thin(pool, block, block[CAPACITY] * 3 // 4)
+            thin(pool, scratch, block, block[CAPACITY] * 3 // 4)
         point = pool[block[START] + block[USED] * block[WIDTH] :]
         block[USED] += 1
         scored = not np.isnan(score[row])
@@ -69,12 +70,12 @@ def append(
             point[PEAK_TAGS + 2 * tag + 1] = expected[row, tag]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def thin(pool: Floats, block: Integers, target: int) -> None:
-    """Merge neighbours until at most `target` points are left."""
+@entry_point
+def thin(pool: Floats, scratch: Floats, block: Integers, target: int) -> None:
+    """Merge neighbours until at most `target` points are left. `scratch` has a place for each point."""
     used, size = block[USED], block[WIDTH]
     points = pool[block[START] :]
-    distances = np.empty(used)
+    distances = scratch[:used]
     # A run may grow to this many records for each record of its distance.
     coarseness = 0.8 * _measure(points, size, distances) / target
     while used > target:
@@ -95,7 +96,7 @@ def thin(pool: Floats, block: Integers, target: int) -> None:
     block[USED] = used
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _measure(points: Floats, size: int, distances: Floats) -> float:
     """Find each point's distance in records from what matters. Returns the sum of records over distance."""
     total, since = 0.0, np.inf
@@ -119,7 +120,7 @@ def _measure(points: Floats, size: int, distances: Floats) -> float:
     return demand
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _merge(points: Floats, size: int, into: int, later: int) -> None:
     if points[later + SCORED] and not points[into + PEAK_SCORE] >= points[later + PEAK_SCORE]:
         _copy(points, into + PEAK_TIME, later + PEAK_TIME, size - PEAK_TIME)
@@ -127,9 +128,8 @@ def _merge(points: Floats, size: int, into: int, later: int) -> None:
         points[into + column] += points[later + column]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled
 def _copy(points: Floats, to: int, source: int, count: int) -> None:
-    # A slice assignment would allocate, and takes seconds longer to compile.
     written, read = points[to:], points[source:]
     for i in range(count):
         written[i] = read[i]

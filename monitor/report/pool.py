@@ -23,6 +23,7 @@ _FILL = 0.85  # of the pool is shared out, and the rest left for newcomers
 class Pool:
     def __init__(self, size_bytes: int) -> None:
         self._words = np.empty(size_bytes // 8)  # takes memory only as it is written
+        self._scratch = np.empty(MOST_POINTS)
         self._top = 0
         self._share = MOST_POINTS
         self._blocks = np.zeros((0, 4), np.int64)
@@ -35,6 +36,7 @@ class Pool:
         slots = self._find(rows.streams, points.width(scores.expected.shape[1]))
         points.append(
             self._words,
+            self._scratch,
             self._blocks,
             slots,
             self._landmarks(slots, rows.times, alerting, alert_times),
@@ -121,7 +123,7 @@ class Pool:
     def _move_to_top(self, slot: int, capacity: int) -> None:
         block = self._blocks[slot]
         if 0 < capacity < block[USED]:
-            points.thin(self._words, block, capacity)
+            points.thin(self._words, self._scratch, block, capacity)
         start, width, _, used = block.tolist()
         used = min(used, capacity)
         self._words[self._top : self._top + used * width] = self._words[start : start + used * width]

@@ -11,12 +11,12 @@ from typing import Any, get_args
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.engine.alerts import Severity
+from monitor.engine.alerts import Severity, to_microseconds
 from monitor.engine.fleet import Fleet
 from monitor.engine.records import LEADING_PAIRS, VARIATES, Floats
 from monitor.model.description import Description
 from monitor.report import points as column
-from monitor.report.history import Episode, History, microseconds
+from monitor.report.history import Episode, History
 
 View = dict[str, Any]
 
@@ -83,7 +83,7 @@ def stream_view(fleet: Fleet, history: History, stream: str) -> View:
 
 
 def _milliseconds(time: datetime | None) -> float | None:
-    return None if time is None else microseconds(time) / 1000
+    return None if time is None else to_microseconds(time) / 1000
 
 
 def _status(fleet: Fleet, stream: str) -> View:
@@ -122,13 +122,16 @@ def _episode(episode: Episode) -> View:
 
 
 def _spark(points: Floats | None) -> list[float]:
-    """The mean score as a share of its limit, at its highest in each of some equal runs of records."""
+    """The score as a share of its limit in some equal runs of records: its mean, or in alarm its highest."""
     if points is None or not len(scored := points[points[:, column.SCORED] > 0]):
         return []
     level = scored[:, column.SCORE_SUM] / scored[:, column.SCORED] / scored[:, column.PEAK_LIMIT]
-    ends = scored[:, column.SCORED].cumsum()
-    edges = np.linspace(0, ends[-1], _SPARK_POINTS, endpoint=False)
-    return _rounded(np.maximum.reduceat(level, np.searchsorted(ends, edges, side="right")), 2)
+    counts = scored[:, column.SCORED]
+    edges = np.linspace(0, counts.sum(), _SPARK_POINTS, endpoint=False)
+    runs = np.searchsorted(counts.cumsum(), edges, side="right")
+    mean = np.add.reduceat(level * counts, runs) / np.add.reduceat(counts, runs)
+    alarm = np.add.reduceat(scored[:, column.FIRST_ALARM], runs) > 0
+    return _rounded(np.where(alarm, np.maximum.reduceat(level, runs), mean), 2)
 
 
 def _rounded(values: Floats, decimals: int) -> list[float]:

@@ -10,7 +10,7 @@ const utc = (time) => new Date(time).toISOString().slice(0, -1);
 const fromUtc = (text) => Date.parse(`${text.replace(" ", "T")}${text.length === 13 ? ":00" : ""}${text.length > 10 ? "Z" : ""}`);
 
 const axis = (options) => ({ gridcolor: colour("line"), zeroline: false, ...options });
-const titled = (text, options) => axis({ title: { text, standoff: 6 }, automargin: true, fixedrange: true, ...options });
+const titled = (text, options) => axis({ title: { text, standoff: 6, font: { size: 12 } }, automargin: true, fixedrange: true, ...options });
 const line = (name, x, y, style) => ({ name, x, y, mode: "lines", line: { width: 1.3, ...style } });
 const dots = (name, x, y, color, opacity) => ({ name, x, y, mode: "markers", marker: { size: 5, color, opacity } });
 
@@ -47,37 +47,46 @@ class Timeline {
     return this.shown.map((i) => values[i]);
   }
 
-  // One filled trace for each severity: as shapes, thousands of alerts would take seconds to draw.
-  bands(showlegend) {
-    const thinnest = (this.window[1] - this.window[0]) / 600;
-    return ["info", "warning", "critical"].flatMap((severity) => {
-      const alerts = this.alerts.filter((alert) => alert.severity === severity);
-      if (!alerts.length) return [];
-      const corners = ({ start, end }) => [start, start, ...Array(2).fill(Math.max(end, start + thinnest))];
-      return {
-        name: `${capital(severity)} alert`,
-        x: alerts.flatMap((alert) => corners(alert).map(utc)),
-        y: alerts.flatMap(() => [0, 1, 1, 0]),
-        mode: "none",
-        fill: "toself",
-        fillcolor: `${colour(severity)}24`,
-        hoverinfo: "skip",
-        legendrank: 2000,
-        showlegend,
-      };
-    });
+  // One filled trace for each kind of band: as shapes, thousands of alerts would take seconds to draw.
+  band(name, tone, spans) {
+    const [from, to] = this.window;
+    const visible = spans.filter(({ start, end }) => start <= to && end >= from);
+    const corners = ({ start, end }) => [start, start, ...Array(2).fill(Math.max(end, start + (to - from) / 600))];
+    return {
+      name,
+      x: visible.flatMap((span) => corners(span).map(utc)),
+      y: visible.flatMap(() => [0, 1, 1, 0]),
+      mode: "none",
+      fill: "toself",
+      fillcolor: `${colour(tone)}22`,
+      hoverinfo: "skip",
+      legendrank: 2000,
+    };
   }
 
-  draw(target, traces, yaxis, { bandsInLegend = false } = {}) {
-    return draw(target, [...this.bands(bandsInLegend), ...traces.map((trace) => ({ ...trace, yaxis: "y2" }))], {
-      xaxis: axis({ type: "date", range: this.window.map(utc), hoverformat: "%Y-%m-%d %H:%M:%S" }),
+  draw(target, traces, { bands = [], yaxis, ...layout }) {
+    const alerts = ["info", "warning", "critical"].map((severity) =>
+      this.band(`${capital(severity)} alert`, severity, this.alerts.filter((alert) => alert.severity === severity)),
+    );
+    const behind = [...bands, ...alerts].filter(({ x }) => x.length);
+    return draw(target, [...behind, ...traces.map((trace) => ({ ...trace, yaxis: "y2" }))], {
+      xaxis: axis({ type: "date", range: this.window.map(utc), hoverformat: "%Y-%m-%d %H:%M:%S", ticklabelstandoff: 4 }),
       yaxis: { range: [0, 1], visible: false, fixedrange: true },
-      yaxis2: axis({ overlaying: "y", fixedrange: true, ...yaxis }),
-      margin: { l: 64, r: 8, t: 22, b: 36 },
+      yaxis2: axis({ overlaying: "y", tickmode: "auto", showgrid: true, fixedrange: true, automargin: true, ticklabelstandoff: 4, ...yaxis }),
       hovermode: "x unified",
-      showlegend: true,
+      ...layout,
     });
   }
+}
+
+function unscoredSpans({ time, peak }) {
+  const spans = [];
+  peak.forEach((score, i) => {
+    if (score !== null) return;
+    if (i === 0 || peak[i - 1] !== null) spans.push({ start: time[i] });
+    spans.at(-1).end = time[i];
+  });
+  return spans;
 }
 
 function drawControlChart(target, trace, timeline) {
@@ -89,16 +98,23 @@ function drawControlChart(target, trace, timeline) {
     line(merged ? "Mean score" : "Score", times, mean, { color: colour("actual"), width: 1.1 }),
     line("Limit", times, limit, { color: colour("critical"), dash: "dash", width: 1.5 }),
   ];
-  const yaxis = { title: { text: "Score" }, rangemode: "tozero" };
-  return timeline.draw(target, traces, yaxis, { bandsInLegend: true });
+  // One wild reading would flatten all the rest on a linear scale.
+  const [highest, usualLimit] = [extent(peak)[1], extent(limit)[1]];
+  const yaxis =
+    highest > 12 * usualLimit
+      ? { title: { text: "Score, log scale" }, type: "log", range: [usualLimit / 5, highest * 1.5].map(Math.log10), dtick: 1, tickmode: highest < 1e6 ? "linear" : "auto" }
+      : { title: { text: "Score" }, range: [0, 1.08 * Math.max(highest, 1.5 * usualLimit)] };
+  const bands = [timeline.band("Learning or not scored", "muted", unscoredSpans(trace))];
+  return timeline.draw(target, traces, { bands, yaxis, showlegend: true, margin: { l: 64, r: 8, t: 22, b: 38 } });
 }
 
 function drawTag(target, trace, tag, timeline) {
   const traces = [
-    line("Expected", timeline.times, timeline.pick(trace.expected[tag]), { color: colour("expected") }),
+    line("Expected", timeline.times, timeline.pick(trace.expected[tag]), { color: colour("expected"), width: 1.6 }),
     line("Actual", timeline.times, timeline.pick(trace.actual[tag]), { color: colour("actual") }),
   ];
-  return timeline.draw(target, traces, { hoverformat: ".6~g", exponentformat: "e", nticks: 5 });
+  const yaxis = { hoverformat: ".7~g", exponentformat: "e", nticks: 6 };
+  return timeline.draw(target, traces, { yaxis, margin: { l: 64, r: 8, t: 6, b: 38 } });
 }
 
 function guide(xs, slope) {
@@ -109,8 +125,8 @@ function guide(xs, slope) {
 
 function drawScatter(target, { quiet, alarm }, correlation) {
   const traces = [
-    dots("Normal", quiet.input, quiet.output, colour("actual"), 0.45),
-    dots("In alarm", alarm.input, alarm.output, colour("critical"), 0.55),
+    dots("In alarm", alarm.input, alarm.output, colour("critical"), 0.5),
+    dots("Normal", quiet.input, quiet.output, colour("actual"), 0.4),
     ...(correlation === undefined ? [] : [guide([...quiet.input, ...alarm.input], correlation)]),
   ];
   return draw(target, traces, { xaxis: titled("ζ₂, z-score"), yaxis: titled("ζ₁, z-score"), showlegend: true });

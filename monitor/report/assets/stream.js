@@ -7,14 +7,14 @@ const CARDS = ["control", "tags", "alerts", "variates", "model"];
 class StreamPage {
   constructor() {
     this.reset();
-    byId("whole").onclick = () => this.choose({ window: null });
+    byId("whole").onclick = () => this.choose({ window: null, closeUp: false });
     byId("pair").onchange = ({ target }) => this.choose({ pair: target.selectedIndex });
     byId("extra-tag").onchange = ({ target }) => this.choose({ extraTag: target.selectedIndex - 1 });
   }
 
   reset() {
     this.view = null;
-    this.choice = { window: null, alertId: null, extraTag: -1, pair: 0 };
+    this.choice = { window: null, closeUp: true, alertId: null, extraTag: -1, pair: 0 };
   }
 
   choose(change) {
@@ -59,7 +59,7 @@ class StreamPage {
   }
 
   showAlerts(chosen) {
-    const { alerts, status } = this.view;
+    const { alerts } = this.view;
     const row = (alert) => {
       const firing = alert.end === null;
       const made = element(
@@ -70,12 +70,10 @@ class StreamPage {
         cell(element("span", `badge ${alert.severity} ${firing ? "firing" : ""}`, capital(alert.kind))),
         cell(alert.summary, "wide"),
       );
-      const end = Math.max(alert.end ?? status.time, alert.start);
-      const margin = Math.max(end - alert.start, 30 * (status.interval ?? 1) * 1000);
       made.tabIndex = 0;
       made.onkeydown = ({ key }) => key === "Enter" && made.click();
       made.onclick = () => {
-        this.choose({ alertId: alert.id, window: [alert.start - margin, end + margin] });
+        this.choose({ alertId: alert.id, window: around(alert, this.view) });
         byId("control-card").scrollIntoView({ block: "nearest" });
       };
       return made;
@@ -88,7 +86,10 @@ class StreamPage {
   async showTimelines(alert) {
     const { trace, tags, inputs } = this.view;
     const timeline = new Timeline(this.view, this.choice.window);
-    byId("whole").disabled = !this.choice.window;
+    // Someone who has just been paged wants the suspects close up, and the control chart for context.
+    const closeUp = this.choice.closeUp && !this.choice.window && alert?.end === null && alert.tags.length > 0;
+    const tagTimeline = closeUp ? new Timeline(this.view, around(alert, this.view)) : timeline;
+    byId("whole").disabled = !this.choice.window && !closeUp;
     const thinned = trace.thinned ? " Older records are merged, keeping every run's peak." : "";
     byId("control-note").textContent = `How unusual each record is. Drag to zoom.${thinned}`;
 
@@ -104,7 +105,7 @@ class StreamPage {
     const drawn = shown.map((tag, i) => {
       const suspect = suspects.find(({ name }) => name === tags[tag]);
       figures[i].firstChild.replaceChildren(tags[tag], element("span", "note", suspect ? reading(suspect) : ""));
-      return drawTag(figures[i].lastChild, trace, tag, timeline);
+      return drawTag(figures[i].lastChild, trace, tag, tagTimeline);
     });
     for (const chart of await Promise.all([drawControlChart(byId("control"), trace, timeline), ...drawn])) {
       chart.removeAllListeners("plotly_relayout");
@@ -152,6 +153,14 @@ class StreamPage {
     });
     return Promise.all(drawn);
   }
+}
+
+function around(alert, { status, trace }) {
+  const latest = Math.max(status.time ?? alert.start, alert.start);
+  const end = Math.max(alert.end ?? latest, alert.start);
+  const margin = Math.max(end - alert.start, 100 * (status.interval ?? 1) * 1000);
+  const first = Math.min(trace?.time[0] ?? alert.start, alert.start - 1);
+  return [Math.max(alert.start - 1.5 * margin, first), Math.max(end, Math.min(end + margin, latest))];
 }
 
 // With enough digits to tell the two apart, whatever their offset.

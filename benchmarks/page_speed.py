@@ -1,0 +1,105 @@
+"""What the history, the report and the live page cost, for a small plant and for large ones.
+
+python benchmarks/page_speed.py [CASE...]
+
+Drawing is timed in Chromium, and left out where none is on the PATH.
+"""
+
+import asyncio
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
+from playwright.async_api import async_playwright
+
+from monitor.config.settings import Settings
+from monitor.engine.fleet import Fleet, prepare
+from monitor.engine.records import Rows
+from monitor.plant import MODEL, Plant
+from monitor.report.history import History
+from monitor.report.page import write_report
+from monitor.service.live import add_routes
+
+CASES = {"demo": (4, 5000), "million-rows": (1, 1_000_000), "10000-streams": (10_000, 720)}
+"""Streams, and records of each."""
+
+BATCH = 10_000
+
+
+def run_plant(streams, steps):
+    """The fleet and history after a run, and the CPU microseconds that the history took for each record."""
+    settings = Settings(models=[MODEL])
+    plant, fleet, history = Plant(streams), Fleet(settings), History(settings)
+    stride, spent = max(1, BATCH // streams), 0.0
+    for step in range(0, steps, stride):
+        names, times, values = plant.advance(min(stride, steps - step)).rows()
+        outcome = fleet.process(Rows(0, names, times, values, np.arange(len(names))))
+        began = time.process_time()
+        history.add(outcome)
+        spent += time.process_time() - began
+    return fleet, history, 1e6 * spent / (streams * steps)
+
+
+async def time_drawing(label, url):
+    """Seconds to open the fleet's table, and then to draw every chart of its first stream."""
+    if not (chromium := shutil.which("chromium")):
+        return {}
+    async with async_playwright() as playwright:
+        page = await (await playwright.chromium.launch(executable_path=chromium)).new_page()
+        began = time.perf_counter()
+        await page.goto(f"{url}#fleet")
+        await page.wait_for_selector("#streams a")
+        opened = time.perf_counter()
+        await page.click("#streams a")
+        await page.wait_for_selector("#input-weights .point")
+        return {
+            f"{label}: open, s": opened - began,
+            f"{label}: draw a stream, s": time.perf_counter() - opened,
+        }
+
+
+def time_report(fleet, history):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "report.html")
+        began = time.perf_counter()
+        write_report(path, history, fleet)
+        seconds = time.perf_counter() - began
+        drawing = asyncio.run(time_drawing("report", path.as_uri()))
+        return {"report: write, s": seconds, "report: size, MB": path.stat().st_size / 1e6, **drawing}
+
+
+async def time_live_page(fleet, history):
+    app, figures = web.Application(), {}
+    add_routes(app, SimpleNamespace(fleets=lambda: [fleet]), history)
+    async with TestClient(TestServer(app)) as client:
+        for name, path in {"the fleet": "/live/fleet", "a stream": "/live/stream?name=column-1"}.items():
+            began = time.perf_counter()
+            for _ in range(5):
+                await (await client.get(path, raise_for_status=True)).read()
+            figures[f"live: serve {name}, ms"] = 1e3 * (time.perf_counter() - began) / 5
+        return figures | await time_drawing("live", client.make_url("/"))
+
+
+def measure(case):
+    """Every figure of one of CASES, by its name and unit."""
+    prepare()
+    run_plant(1, 10)  # loads the history's compiled code
+    fleet, history, cost = run_plant(*CASES[case])
+    return {
+        "history: add a record, CPU µs": cost,
+        **time_report(fleet, history),
+        **asyncio.run(time_live_page(fleet, history)),
+    }
+
+
+if __name__ == "__main__":
+    for case in sys.argv[1:] or CASES:
+        print(case)
+        for name, figure in measure(case).items():
+            print(f"  {name:32}{figure:8.2f}", flush=True)

@@ -2,10 +2,10 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from monitor.config.base import PositiveDuration, Section
 
@@ -71,5 +71,12 @@ class RouteSettings(Section):
         None, min_length=1
     )
     min_severity: Literal["info", "warning", "critical"] = "info"
-    headers: dict[HeaderName, HeaderValue] = {}
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     resend_interval: PositiveDuration = timedelta(seconds=30)
+
+    @model_validator(mode="after")
+    def _check_credentials(self) -> Self:
+        in_url = any("@" in urlsplit(url.get_secret_value()).netloc for url in self.urls)
+        if in_url and "authorization" in map(str.lower, self.headers):
+            raise ValueError("give a user and password in the URL or an Authorization header, not both")
+        return self

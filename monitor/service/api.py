@@ -4,37 +4,24 @@ import asyncio
 import hmac
 import uuid
 from datetime import UTC, datetime
-from typing import Annotated
 
 import msgspec
 from aiohttp import hdrs, web
 
 from monitor.config.operators import HttpSettings
-from monitor.engine.status import Action, StreamStatus
 from monitor.errors import MonitorError
+from monitor.service.api_messages import BASELINE_PATH, MODEL_PATH, STATUS_PATH, CommandRequest, Status
 from monitor.service.overview import find_fleet, statuses
 from monitor.service.view import Command, DaemonView
 
 _COMMAND_STATUS = {"done": 200, "pending": 202, "unknown_stream": 404, "refused": 409}
 
 
-class Status(msgspec.Struct, frozen=True):
-    why_unready: str | None
-    streams: list[StreamStatus]
-
-
-class CommandRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    stream: Annotated[str, msgspec.Meta(min_length=1)]
-    action: Action
-    reason: Annotated[str, msgspec.Meta(max_length=1000)] = ""
-    user: Annotated[str, msgspec.Meta(max_length=200)] = ""
-
-
 def add_routes(app: web.Application, http: HttpSettings, view: DaemonView) -> None:
     api = _Api(http, view)
-    app.router.add_get("/api/v1/status", api.status)
-    app.router.add_get("/api/v1/model", api.model)
-    app.router.add_post("/api/v1/baseline", api.baseline)
+    app.router.add_get(STATUS_PATH, api.status)
+    app.router.add_get(MODEL_PATH, api.model)
+    app.router.add_post(BASELINE_PATH, api.baseline)
 
 
 def refusal(status: int, message: str) -> web.Response:
@@ -67,7 +54,7 @@ class _Api:
     async def model(self, request: web.Request) -> web.Response:
         stream = request.query.get("stream")
         if stream is None:
-            return refusal(400, "name the stream: /api/v1/model?stream=NAME")
+            return refusal(400, f"name the stream: {MODEL_PATH}?stream=NAME")
         fleet = find_fleet(self._view, stream)
         if fleet is None:
             return _not_here(stream)

@@ -15,7 +15,8 @@ from monitor.config.operators import HttpSettings
 from monitor.config.settings import Settings
 from monitor.errors import MonitorError
 from monitor.report.history import History
-from monitor.service import api, live, metrics
+from monitor.service import api, live
+from monitor.service.metrics import add_routes as add_metrics
 from monitor.service.routes import Router
 from monitor.service.view import DaemonView
 
@@ -37,7 +38,7 @@ async def serve(settings: Settings, view: DaemonView, history: History, router: 
     app.on_response_prepare.append(_add_safety_headers)
     app.router.add_get("/healthz", _probe(view.why_unhealthy))
     app.router.add_get("/readyz", _probe(view.why_unready))
-    metrics.add_routes(app, http, view, router)
+    add_metrics(app, http, view, router)
     api.add_routes(app, http, view)
     live.add_routes(app, view, history)
 

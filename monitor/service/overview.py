@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from monitor.engine.fleet import Fleet
 from monitor.engine.status import StreamStatus
+from monitor.service.api_messages import alarms_first
 from monitor.service.view import DaemonView
 
 
@@ -18,4 +19,4 @@ def statuses(view: DaemonView) -> list[StreamStatus]:
         for stream in fleet.names():
             with suppress(KeyError):  # retired meanwhile
                 found.append(fleet.status(stream))
-    return sorted(found, key=lambda status: (not status.alerts, status.stream))
+    return sorted(found, key=alarms_first)

@@ -26,7 +26,6 @@ def service_metrics(view: DaemonView) -> Iterator[Metric]:
         ("ready", "1 while /readyz passes.", view.why_unready() is None),
         ("source_up", "1 while the input can be read.", totals.source_up),
         ("records_total", "Messages or lines consumed, rejected ones included.", totals.records),
-        ("rejected_total", "Messages rejected whole.", totals.rejected.total()),
         ("batches_total", "Batches processed.", totals.batches),
         ("processing_seconds_total", "Time spent processing batches.", totals.processing_seconds),
         ("refits_total", "Refits of canonical models.", totals.refits),
@@ -38,7 +37,7 @@ def service_metrics(view: DaemonView) -> Iterator[Metric]:
     ):
         yield single(name, meaning, value)
     for name, meaning, counts in (
-        ("rejections_total", "Messages rejected whole, by reason.", totals.rejected),
+        ("rejected_total", "Messages rejected whole, by reason.", totals.rejected),
         ("dropped_total", "Records, samples and values not used, by reason.", totals.dropped),
     ):
         yield labelled(name, meaning, ["reason"], (([reason], count) for reason, count in counts.items()))

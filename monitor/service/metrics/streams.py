@@ -16,6 +16,7 @@ from monitor.service.view import DaemonView
 
 _PLAIN: tuple[tuple[str, str, Callable[[StreamStatus], float | None]], ...] = (
     ("warmup_ratio", "Progress of the warm-up, from 0 to 1.", lambda s: s.warmup_progress),
+    ("firing", "1 while any alert of the stream is firing.", lambda s: bool(s.alerts)),
     ("held", "1 while an operator has stopped learning.", lambda s: s.held),
     ("records_total", "Records of the stream.", lambda s: s.records),
     ("scored_total", "Records scored.", lambda s: s.scored),
@@ -26,7 +27,7 @@ _PLAIN: tuple[tuple[str, str, Callable[[StreamStatus], float | None]], ...] = (
     (
         "last_record_timestamp_seconds",
         "Record time of the last record.",
-        lambda s: s.last_time and s.last_time.timestamp(),
+        lambda s: s.last_time.timestamp() if s.last_time else None,
     ),
 )
 
@@ -53,7 +54,7 @@ class StreamCollector:
         yield from _detail(detailed)
 
     def _choose(self, everyone: list[StreamStatus]) -> list[StreamStatus]:
-        """Every stream in alarm, whatever the cap. Then those lately in alarm, whose recovery is of interest."""
+        """Every stream in alarm, whatever the cap. Then those lately in alarm, to show their recovery."""
         self._scrapes += 1
         alarmed = {status.stream: self._scrapes for status in everyone if status.alerts}
         known = self._last_alarmed | alarmed

@@ -7,6 +7,7 @@ through the input that was waiting, and while a gateway is still sending the str
 from dataclasses import dataclass
 from typing import Protocol
 
+from monitor.engine.status import StreamStatus
 from monitor.service.overview import find_fleet
 from monitor.service.routes.outbox import Entry
 from monitor.service.view import DaemonView
@@ -28,7 +29,7 @@ class Progress(Protocol):
 class _Round:
     started_at: float
     mark: dict[tuple[str, int], int]
-    record_times: dict[str, float | None]  # by alert id: how far its stream had come
+    record_times: dict[str, float]  # by alert id: how far its stream had come
 
 
 class Backlog:
@@ -43,7 +44,7 @@ class Backlog:
         current = self._round
         if current is None:
             if held:
-                times = {key: self._record_time(entry) for key, entry in held.items()}
+                times = {key: _record_time(self._status(entry)) for key, entry in held.items()}
                 self._round = _Round(now, await self._progress.mark(), times)
             return []
         if now - current.started_at < SETTLE or not await self._progress.has_passed(current.mark):
@@ -51,17 +52,20 @@ class Backlog:
         self._round = None
         self._caught_up_at = {k: self._caught_up_at.get(k, now) for k in current.record_times if k in held}
 
-        def is_racing(key: str) -> bool:
-            before, after = current.record_times[key], self._record_time(held[key])
-            if before is None or after is None:
-                return False
-            return after - before > _RACING * (now - current.started_at)
+        def may_page(key: str) -> bool:
+            status = self._status(held[key])
+            if status is None:  # another instance has the stream
+                return True
+            racing = _record_time(status) - current.record_times[key] > _RACING * (now - current.started_at)
+            still_firing = any(alert.id == key for alert in status.alerts)
+            return still_firing and (not racing or now - self._caught_up_at[key] > _LONGEST_RACE)
 
-        return [
-            k for k, since in self._caught_up_at.items() if not is_racing(k) or now - since > _LONGEST_RACE
-        ]
+        return list(filter(may_page, self._caught_up_at))
 
-    def _record_time(self, entry: Entry) -> float | None:
+    def _status(self, entry: Entry) -> StreamStatus | None:
         fleet = find_fleet(self._view, entry.alert.stream)
-        last = None if fleet is None else fleet.status(entry.alert.stream).last_time
-        return last and last.timestamp()
+        return None if fleet is None else fleet.status(entry.alert.stream)
+
+
+def _record_time(status: StreamStatus | None) -> float:
+    return status.last_time.timestamp() if status and status.last_time else 0.0

@@ -13,10 +13,13 @@ from monitor.service.routes.receivers import DeliveryError, Event, Receiver
 
 log = logging.getLogger(__name__)
 
-_FIRST_RETRY, _SLOWEST_RETRY = 0.25, 10.0
 _REFUSALS_BEFORE_PASSING = 3
 _REPEAT_RESOLVED_FOR = 5 * 60.0
 _LOG_EVERY = 60.0
+
+
+def retry_delay(failures: int) -> float:
+    return min(10.0, 0.125 * 2.0 ** min(failures, 10))
 
 
 class Courier:
@@ -113,4 +116,4 @@ class Courier:
         if error.refused and self.failures_in_a_row >= _REFUSALS_BEFORE_PASSING:
             for key in keys:  # to the back, so that an alert that it never takes blocks no other
                 self.queue[key] = self.queue.pop(key)
-        await asyncio.sleep(min(_FIRST_RETRY * 2 ** min(self.failures_in_a_row - 1, 10), _SLOWEST_RETRY))
+        await asyncio.sleep(retry_delay(self.failures_in_a_row))

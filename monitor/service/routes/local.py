@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from monitor.engine.alerts import Alert
-from monitor.errors import MonitorError
+from monitor.service.routes.outbox import StoreUnwritableError
 from monitor.service.view import DaemonView
 
 
@@ -55,4 +55,4 @@ class LocalStore:
             with closing(sqlite3.connect(self.path)) as database, database:
                 yield database
         except (OSError, sqlite3.Error) as error:
-            raise MonitorError(f"cannot keep undelivered alerts in {self.path}: {error}") from error
+            raise StoreUnwritableError(f"cannot keep undelivered alerts in {self.path}: {error}") from error

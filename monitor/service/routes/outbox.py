@@ -12,6 +12,7 @@ from typing import Protocol
 import msgspec
 
 from monitor.engine.alerts import Alert
+from monitor.errors import MonitorError
 
 LONG_AGO = 15 * 60.0
 _FIRST_REAL_YEAR = 2000  # records without a time are stamped from 1970, and so are plain counters
@@ -24,6 +25,10 @@ class Entry(msgspec.Struct):
     resolved: Alert | None = None
     resolved_at: float = 0.0
     sent: dict[str, str] = {}  # by receiver: the status that it last took
+
+
+class StoreUnwritableError(MonitorError):
+    """A full disk, say. Deliveries go on from memory, and the write is tried again."""
 
 
 class Store(Protocol):
@@ -102,11 +107,18 @@ class Outbox:
         writes = {key: self.entries.get(key) for key in marked} | changes
         try:
             await self._store.save(
-                {key: entry and msgspec.json.encode(entry) for key, entry in writes.items()}
+                {key: None if entry is None else msgspec.json.encode(entry) for key, entry in writes.items()}
             )
+        except StoreUnwritableError:
+            self._unsaved.update(writes)
+            self._take(changes)
+            raise
         except BaseException:
             self._unsaved |= marked
             raise
+        self._take(changes)
+
+    def _take(self, changes: dict[str, Entry | None]) -> None:
         for key, entry in changes.items():
             if entry is None:
                 self.entries.pop(key, None)

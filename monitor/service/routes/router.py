@@ -9,14 +9,14 @@ from typing import Protocol
 
 import msgspec
 
+from monitor.config.service import KafkaSettings
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
-from monitor.errors import MonitorError
 from monitor.service.overview import find_fleet
 from monitor.service.routes.backlog import Backlog, Progress
-from monitor.service.routes.courier import Courier
+from monitor.service.routes.courier import Courier, retry_delay
 from monitor.service.routes.local import LocalStore
-from monitor.service.routes.outbox import Entry, Outbox
+from monitor.service.routes.outbox import Entry, Outbox, StoreUnwritableError
 from monitor.service.routes.receivers import TIMEOUT, receivers
 from monitor.service.view import DaemonView
 
@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 TIDY_EVERY = 1.0
 COMPARE_EVERY = 30.0
 GIVE_UP_AFTER = 7 * 86_400.0
-_RETRY_AFTER = 2.0
 
 
 class Source(Progress, Protocol):
@@ -51,19 +50,8 @@ class Router:
             await asyncio.Event().wait()
         if self._settings.kafka is None:
             await self._route(await self._local_outbox(), self._local)
-            return
-        from monitor.service.routes.kafka import KAFKA_FAILURES, elected
-
-        while True:
-            try:
-                async with elected(self._settings.kafka) as shared:
-                    self.outbox = Outbox(shared, await shared.load())
-                    await self._route(self.outbox, shared)
-            except* KAFKA_FAILURES as failures:
-                log.warning("routing lost Kafka, and will try again: %r", failures.exceptions[0])
-                await asyncio.sleep(_RETRY_AFTER)
-            finally:
-                self.outbox = None
+        else:
+            await self._take_turns(self._settings.kafka)
 
     async def submit(self, alerts: Iterable[Alert]) -> None:
         """Without Kafka: hand over committed alerts. They are on disk when this returns."""
@@ -95,6 +83,26 @@ class Router:
                 self.outbox = Outbox(self._local, await self._local.load())
             return self.outbox
 
+    async def _take_turns(self, kafka: KafkaSettings) -> None:
+        from monitor.service.kafka.clients import RETRIABLE, describe
+        from monitor.service.routes.kafka import turns
+
+        failures = 0
+        while True:
+            try:
+                async with turns(kafka) as election:
+                    while True:
+                        async with election.won() as shared:
+                            self.outbox = Outbox(shared, await shared.load())
+                            failures = 0
+                            await self._route(self.outbox, shared)
+                        self.outbox = None
+            except* RETRIABLE as errors:
+                log.warning("routing waits for Kafka: %s", describe(errors.exceptions[0]))
+            self.outbox = None
+            failures += 1
+            await asyncio.sleep(retry_delay(failures))
+
     async def _route(self, outbox: Outbox, source: Source) -> None:
         try:
             async with asyncio.TaskGroup() as group:
@@ -122,7 +130,7 @@ class Router:
                 if not events and clock - compared_at >= COMPARE_EVERY:
                     compared_at = clock
                     await self._agree_with_streams(outbox)
-            except MonitorError as error:  # a full disk must not stop deliveries
+            except StoreUnwritableError as error:
                 log.warning("%s", error)
                 tidied_at += COMPARE_EVERY
 

@@ -55,7 +55,8 @@ def replay(
     with watched(data) as journal:
         outputs = job.Outputs(scores, alerts, report, expected)
         summary, fleet = job.replay(settings, data, outputs, journal, label_column=labels, stream=stream)
-    print(msgspec.json.encode(summary).decode() if as_json else "\n".join(_describe(summary)), flush=True)
+    text = "\n".join(_describe(summary)).encode(sys.stdout.encoding, errors="backslashreplace")
+    typer.echo(msgspec.json.encode(summary) if as_json else text)
     if save_state:
         from monitor.service.seeds import save_seeds
 
@@ -102,13 +103,14 @@ def _describe_labels(labels: "Evaluation") -> Iterator[str]:
         )
         delay = "-"
         if flag.median_delay_rows is not None:
-            delay = f"{flag.median_delay_rows:g} rows ({timedelta(seconds=flag.median_delay_seconds or 0)})"
+            span = timedelta(seconds=flag.median_delay_seconds or 0)
+            delay = f"{_count(flag.median_delay_rows, 'row')} ({span})"
         f1 = "-" if flag.f1 is None else f"{flag.f1:.3f}"
         yield row(name, *rates, f1, f"{flag.faults_detected} of {labels.faults}", delay)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _count(number: float, noun: str) -> str:
+    return f"{number:,.12g} {noun}{'s' * (number != 1)}"
 
 
 def _listed(counts: dict[str, int]) -> str:

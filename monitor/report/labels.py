@@ -55,14 +55,14 @@ class Labels:
         models = tuple(_with_tag(model, column) for model in settings.models)
         self.reading_settings = settings.model_copy(update={"models": models})
         self._column, self._models = column, settings.models
-        self._origins, self._labels = np.zeros(0, np.int64), np.zeros(0)  # of the last batch of rows
+        self._labels = np.zeros(0)  # of the last batch of rows
         self._changes: dict[str, list[tuple[int, float]]] = {}  # by stream, for rows yet to be assembled
         self._rows = np.zeros(3, np.int64)  # faulty, normal, unlabelled
         self._tallies = {flag: _FlagTally() for flag in FLAGS}
 
     def take_from(self, batch: Batch) -> Batch:
         if isinstance(batch, Rows):
-            self._origins, self._labels = batch.origins, batch.values[:, -1]
+            self._labels = batch.values[:, -1]
             values = np.ascontiguousarray(batch.values[:, :-1])
             return Rows(batch.model, batch.streams, batch.times, values, batch.origins, batch.modes)
         is_label = batch.columns == len(self._models[batch.model].columns)
@@ -79,14 +79,11 @@ class Labels:
     def add(self, scores: Scores) -> None:
         rows = scores.rows
         groups = _by_stream(rows.streams)
+        labels = self._labels
         if self._models[rows.model].period:
             labels = np.empty(len(rows.times))
             for stream, own in groups.items():
                 labels[own] = self._held(stream, rows.times[own])
-        elif np.array_equal(rows.origins, self._origins):
-            labels = self._labels
-        else:
-            labels = self._labels[self._origins.searchsorted(rows.origins)]
         warm = scores.state != State.WARMING
         counted = warm & ~np.isnan(labels)
         faulty = counted & (labels != 0)

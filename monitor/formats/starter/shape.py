@@ -12,12 +12,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.config.input import InputSettings
-from monitor.config.layout import PRESETS
 from monitor.config.models import ModelSettings
 from monitor.config.settings import Settings, explain
 from monitor.errors import InputError
 from monitor.formats.documents import parse
-from monitor.formats.hints import format_hint
+from monitor.formats.hints import likely_formats
 from monitor.formats.messages import Decoder, Line
 from monitor.formats.tables.columns import (
     QUALITY_NAMES,
@@ -29,7 +28,7 @@ from monitor.formats.tables.columns import (
 )
 from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.jsonlines import read_lines
-from monitor.formats.tables.numbers import readings
+from monitor.formats.tables.numbers import readings, unit_of
 from monitor.formats.tables.opening import MessageFile, opener
 from monitor.formats.tables.stamps import TimeColumns, customary_order, is_stamp, respell, settle_order
 from monitor.formats.tables.table import Table, cell_texts, fold
@@ -107,7 +106,9 @@ def _shape_table(table: Table, shape: Shape) -> None:
 
 def _is_text(table: Table, column: int) -> bool:
     cells = table.first_cells[column]
-    return bool(cells) and all(readings(cell) == (None, None) for cell in cells)
+    return (
+        bool(cells) and not unit_of(table, column) and all(readings(cell) == (None, None) for cell in cells)
+    )
 
 
 def _time_column(table: Table) -> str:
@@ -181,9 +182,8 @@ def _span(dates: list[str]) -> timedelta:
 def _shape_messages(path: Path, encoding: str, shape: Shape) -> None:
     with closing(read_lines(path, encoding, quiet())) as runs:
         lines = [line for run in islice(runs, _SURVEYED_RUNS) for line in run]
-    hint = next(filter(None, (format_hint(line.value or b"", "json") for line in lines[:20])), "")
-    if preset := next((name for name in PRESETS if f'"{name}"' in hint), None):
-        shape.keys.setdefault("format", preset)
+    if presets := [preset for line in lines[:20] for preset in likely_formats(line.value or b"")]:
+        shape.keys["format"] = presets[0]
     form, example = shape.keys.get("format", "json"), _first_object(lines)
     if form == "telegraf":
         labels = _first_object_in(example.get("metrics", example)).get("tags", {})

@@ -154,6 +154,10 @@ class CsvTable(Table):
         return joined
 
     def _readable(self, run: Run, journal: Journal) -> Lines:
+        if "\0" in run.text:  # fixed-width exports pad their text with it
+            run = run._replace(
+                text=re.sub(f'(?<!\0)\0++(?=[{re.escape(self.delimiter)}"\n]|$)', "", run.text)
+            )
         lines = dict(enumerate(run.text.split("\n"), run.first))
         unended = next(reversed(lines))
         if quoted := '"' in run.text:

@@ -15,7 +15,7 @@ from monitor.config.files import DecimalMark
 from monitor.engine.records import Floats, Integers
 from monitor.errors import InputError
 from monitor.formats.tables.journal import Journal, quiet
-from monitor.formats.tables.table import Chunk, Table, cell_texts
+from monitor.formats.tables.table import Chunk, Table, cell_texts, literal
 from monitor.formats.values import TEXT
 
 _WORDS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
@@ -25,6 +25,7 @@ _SPELLINGS = {
     mark: re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{mark}]\d*)?(?:e[-+]?\d+)?")
     for mark, other in (".,", ",.")
 }
+_WITH_UNIT = re.compile(r"([$€£]?)[-+]?\d(?:[\d.,]*\d)?(\s*[%°€].*|\s+[^\W\d].*)?")
 _EITHER_WAY = r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*"
 
 
@@ -73,8 +74,9 @@ class CellReader:
         journal: Journal,
     ) -> None:
         self._table, self._texts, self._numbers, self._journal = table, texts, numbers, journal
+        self._cells = {column: _without_unit(table, column) for column in numbers}
         self._given = mark is not None
-        self.mark = mark or settle_mark(table, [i for i in numbers if i not in table.numeric])
+        self._mark = mark or _settle_mark(table, [i for i in numbers if i not in table.numeric])
         self._doubts: dict[
             bool, str
         ] = {}  # a cell that could be read either way; one that has the other mark
@@ -96,7 +98,7 @@ class CellReader:
             k for k in np.flatnonzero(odd.any(axis=1)).tolist() if self._numbers[k] not in self._table.numeric
         ]:
             spelled = [
-                f"CASE WHEN {self._cast(i)} IS NULL THEN c{i}::VARCHAR END"
+                f"CASE WHEN {self._cast(i)} IS NULL THEN {self._cells[i]} END"
                 for i in (self._numbers[k] for k in at)
             ]
             for k, column in zip(at, chunk.query(_select(spelled)), strict=True):
@@ -109,8 +111,8 @@ class CellReader:
     def _cast(self, column: int) -> str:
         if column in self._table.numeric:
             return f"c{column}::DOUBLE"
-        cell = f"c{column}::VARCHAR"
-        if self.mark == ",":
+        cell = self._cells[column]
+        if self._mark == ",":
             cell = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
         return f"TRY_CAST({cell} AS DOUBLE)"
 
@@ -121,7 +123,7 @@ class CellReader:
         return list(map(numbers.__getitem__, cells))
 
     def _number(self, cell: str, line: int) -> float:
-        own, other = readings(cell)[:: 1 if self.mark == "." else -1]
+        own, other = readings(cell)[:: 1 if self._mark == "." else -1]
         if other is not None and other == other != own and not self._given:
             self._doubts.setdefault(own is None, f"{cell!r} in {self._table.unit} {line}")
             if len(self._doubts) == 2:
@@ -133,13 +135,27 @@ class CellReader:
         return TEXT if own is None else own
 
 
+def unit_of(table: Table, column: int) -> str:
+    """The unit, as in `12.5 bar`, that every one of a column's first numbers carries; else nothing."""
+    matches = filter(None, map(_WITH_UNIT.fullmatch, table.first_cells[column]))
+    units = [match[1] or match[2] or "" for match in matches]
+    return units[0] if len(units) > 2 and len(set(units)) == 1 else ""
+
+
+def _without_unit(table: Table, column: int) -> str:
+    unit = unit_of(table, column)
+    return f"replace(c{column}::VARCHAR, {literal(unit)}, '')" if unit else f"c{column}::VARCHAR"
+
+
 def _select(expressions: list[str]) -> str:
     return f"SELECT {', '.join(f'{sql} AS r{i}' for i, sql in enumerate(expressions))} FROM chunk"
 
 
-def settle_mark(table: Table, columns: Sequence[int]) -> DecimalMark:
+def _settle_mark(table: Table, columns: Sequence[int]) -> DecimalMark:
     """Reads on until cells show the decimal mark, which `1,234` and `1.234` do not."""
-    source = f"(SELECT line, unnest([{', '.join(f'c{i}::VARCHAR' for i in columns)}]) AS cell FROM chunk)"
+    source = (
+        f"(SELECT line, unnest([{', '.join(_without_unit(table, i) for i in columns)}]) AS cell FROM chunk)"
+    )
     marked = r"regexp_matches(cell, '[.,]\d')"
     either = f"regexp_full_match(cell, '{_EITHER_WAY}')"
     doubt = None

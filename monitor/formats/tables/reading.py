@@ -50,7 +50,9 @@ def read_batches(
         reading.journal.close()
         _check_tags(filled, sources, reading)
     if not filled:
-        raise InputError(f"no record could be read from {_listed(paths)}")
+        files = paths[0] if len(paths) == 1 else f"the {len(paths)} files"
+        why = "every line was left out" if reading.journal.rejected else "it has no rows of data"
+        raise InputError(f"no record could be read from {files}: {why}")
 
 
 def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Source:
@@ -124,7 +126,3 @@ def _tags_in(source: Source, reading: Reading) -> set[str]:
     decoder = Decoder(reading.settings)
     runs = read_lines(source.path, reading.settings.input.encoding, quiet(), reading.stream)
     return {tag for lines in runs for tags in decoder.survey(lines).values() for tag in tags}
-
-
-def _listed(paths: Sequence[Path]) -> str:
-    return str(paths[0]) if len(paths) == 1 else f"the {len(paths)} files"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import eq
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
 from monitor.engine.assemble import MODE_ONLY
@@ -49,6 +50,10 @@ class TableReader(ABC):
             reading.settings.input.date_order,
             reading.clock,
         )
+        if self._stamps.serial_days:
+            self._journal.note_once(
+                "serial days", f"the times in {table.path} were read as a spreadsheet's day numbers"
+            )
         self._mode_columns = [
             table.find(m.mode_field) if m.mode_field else None for m in self._settings.models
         ]
@@ -170,7 +175,7 @@ class WideReader(TableReader):
                     self._screened(values)
                     yield batch
 
-    def _melt(self, rows: Rows, blank: np.ndarray) -> Samples:
+    def _melt(self, rows: Rows, blank: NDArray[np.bool_]) -> Samples:
         """An empty cell is no sample, so the value before it is held."""
         row, column = np.nonzero(~blank)
         streams = np.array(rows.streams, dtype=object)[row].tolist()

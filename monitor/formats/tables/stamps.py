@@ -29,7 +29,7 @@ CLOCK = re.compile(_CLOCK, re.IGNORECASE)
 _STAMP = re.compile(rf"(.*?\d)(?:(?:t|[\s,_-]+){_CLOCK})?", re.IGNORECASE)
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[T _]?(\d\d)(\d\d)(\d\d))?")
 _DATE = re.compile(r"(?:[a-z]{3,9}, )?(\d{1,4}|[a-z]{3,9})([-/., ]+)(\d\d?|[a-z]{3,9})[-/., ]+(\d{1,4})")
-_SERIAL_DAY = re.compile(r"[345]\d{4}[.,]\d{5,}")  # as a spreadsheet shows a time between 1982 and 2064
+_SERIAL_DAY = re.compile(r"(?:3[6-9]|4\d|5[0-4])\d{3}[.,]\d*[1-9]\d*")  # a spreadsheet's, from 1998 to 2050
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _DAY = timedelta(days=1)
 
@@ -132,33 +132,32 @@ class StampReader:
         """Where the table does not settle the order, the `others` that are read with it may."""
         self._source, self._others, self._times = source, others, times
         self._given = order is not None
-        self._serial_days: bool | None = None
-        self.order = order
+        first = [cell for column in source.columns for cell in source.table.first_cells[column]]
+        self.serial_days = sum(map(bool, map(_SERIAL_DAY.fullmatch, first))) * 3 > len(first)
+        self._order = order
         self.expectation = times.expectation.replace("ISO 8601", "a date")
 
     def read(self, stamps: list[str], streams: list[str], lines: Integers) -> Integers:
         """BAD_TIME for a cell that is no time, an empty one included."""
-        if self._serial_days is None:
-            self._serial_days = sum(map(bool, map(_SERIAL_DAY.fullmatch, stamps[:10]))) * 2 > len(stamps[:10])
-        if self._serial_days or not all(map(_PLAIN.fullmatch, stamps)):
+        if self.serial_days or not all(map(_PLAIN.fullmatch, stamps)):
             places = dict(zip(stamps, lines.tolist(), strict=True))
             spelled = {stamp: self._iso(stamp, line) for stamp, line in places.items()}
             stamps = list(map(spelled.__getitem__, stamps))
         return self._times.parse(stamps, streams) if stamps else np.empty(0, np.int64)
 
     def _iso(self, stamp: str, line: int) -> str:
-        if self._serial_days:
+        if self.serial_days:
             with suppress(ValueError, OverflowError):
                 milliseconds = round(float(stamp.replace(",", ".")) * 86_400_000)
                 return (_SERIAL_ZERO + timedelta(milliseconds=milliseconds)).isoformat()
         day_first, month_first = respell(stamp)
         if day_first == month_first:
             return day_first or stamp.strip().replace(",", ".")
-        self.order = self.order or self._settle(stamp, line)
-        spelled = day_first if self.order == "day-first" else month_first
+        self._order = self._order or self._settle(stamp, line)
+        spelled = day_first if self._order == "day-first" else month_first
         if spelled is None and not self._given:
             raise InputError(
-                f"{self._source.table.place(line)}: {stamp!r} is not {self.order} like others; "
+                f"{self._source.table.place(line)}: {stamp!r} is not {self._order} like others; "
                 "correct it, or set input.date_order to leave such lines out"
             )
         return spelled or stamp

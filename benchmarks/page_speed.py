@@ -78,7 +78,10 @@ async def time_live_page(fleet, history):
     app, figures = web.Application(), {}
     add_routes(app, SimpleNamespace(fleets=lambda: [fleet]), history)
     async with TestClient(TestServer(app)) as client:
-        for name, path in {"the fleet": "/live/fleet", "a stream": "/live/stream?name=column-1"}.items():
+        for name, path in {
+            "the fleet": "/live/fleet",
+            "a stream": "/live/stream?name=column-1&tag=3&tag=4&tag=5",
+        }.items():
             began = time.perf_counter()
             for _ in range(5):
                 await (await client.get(path, raise_for_status=True)).read()

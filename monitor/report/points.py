@@ -38,6 +38,7 @@ def append(
     blocks: Integers,
     slots: Integers,
     landmarks: NDArray[np.bool_],
+    skipped: NDArray[np.bool_],
     times: Integers,
     values: Floats,
     expected: Floats,
@@ -50,6 +51,9 @@ def append(
         block = blocks[slots[row]]
         if block[CAPACITY] == 0:
             continue
+        last = block[START] + (block[USED] - 1) * block[WIDTH]
+        if skipped[row] and block[USED] and times[row] <= pool[last + PEAK_TIME]:
+            continue  # late, or sent again
         if block[USED] == block[CAPACITY]:
             thin(pool, scratch, block, block[CAPACITY] * 3 // 4)
         point = pool[block[START] + block[USED] * block[WIDTH] :]

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.engine.records import Floats, Integers, Scores
+from monitor.engine.records import Floats, Integers, Scores, State
 from monitor.report import points
 from monitor.report.points import CAPACITY, START, USED, WIDTH
 
@@ -34,17 +34,21 @@ class Pool:
     def append(self, scores: Scores, alerting: list[str], alert_times: list[int]) -> None:
         rows = scores.rows
         slots = self._find(rows.streams, points.width(scores.expected.shape[1]))
+        dense = np.ascontiguousarray  # each other layout would be compiled anew
         points.append(
             self._words,
             self._scratch,
             self._blocks,
             slots,
             self._landmarks(slots, rows.times, alerting, alert_times),
-            *map(
-                np.ascontiguousarray,  # any other layout would be compiled anew
-                (rows.times, rows.values, scores.expected, scores.score, scores.limit, scores.alarm),
-            ),
-            np.ascontiguousarray(scores.variates).reshape(len(slots), -1),
+            scores.state == State.SKIPPED,
+            dense(rows.times),
+            dense(rows.values),
+            dense(scores.expected),
+            dense(scores.score),
+            dense(scores.limit),
+            dense(scores.alarm),
+            dense(scores.variates).reshape(len(slots), -1),
         )
 
     def read(self, stream: str) -> Floats | None:

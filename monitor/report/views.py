@@ -4,14 +4,16 @@ Times are milliseconds since the epoch. Names travel in lists, never as keys, so
 spelling mean nothing to JavaScript.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime
 from typing import Any, get_args
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import ndtri
 
-from monitor.engine.alerts import Severity, to_microseconds
+from monitor.engine.alerts import Alert, Severity, to_microseconds
+from monitor.engine.clock import JUMP_RECORDS
 from monitor.engine.fleet import Fleet
 from monitor.engine.records import LEADING_PAIRS, VARIATES, Floats
 from monitor.model.description import Description
@@ -33,20 +35,19 @@ class Overview:
         self._history = history
         self._owners = {stream: fleet for fleet in fleets for stream in fleet.names()}
         self._alert_counts = history.alert_counts()
-        self._urgency: dict[str, int] = {}
+        self._urgencies: dict[str, int] = {}
         for alert in (alert for fleet in fleets for alert in fleet.open_alerts()):
-            urgency = 1 + get_args(Severity).index(alert.severity)
-            self._urgency[alert.stream] = max(urgency, self._urgency.get(alert.stream, 0))
+            self._urgencies[alert.stream] = max(_urgency(alert), self._urgencies.get(alert.stream, 0))
 
     def ranked(self) -> list[str]:
         streams = sorted(self._owners, key=lambda name: (len(name), name))  # unit-2 before unit-10
-        streams.sort(key=lambda name: (-self._urgency.get(name, 0), name not in self._alert_counts))
+        streams.sort(key=lambda name: (-self._urgencies.get(name, 0), name not in self._alert_counts))
         return streams
 
     def totals(self) -> View:
         return {
             "streams": len(self._owners),
-            "firing": len(self._urgency),
+            "firing": len(self._urgencies),
             "alerts": sum(self._alert_counts.values()),
         }
 
@@ -63,7 +64,8 @@ class Overview:
         return row
 
 
-def stream_view(fleet: Fleet, history: History, stream: str) -> View:
+def stream_view(fleet: Fleet, history: History, stream: str, tags: Container[int] | None = None) -> View:
+    """With the values of the tags at these places in the model, or of all."""
     status = fleet.status(stream)
     model = history.settings.models[status.model]
     points = history.points(stream)
@@ -75,8 +77,8 @@ def stream_view(fleet: Fleet, history: History, stream: str) -> View:
         "status": _status(fleet, stream),
         "tags": model.tags,
         "inputs": len(model.inputs),
-        "alerts": [_episode(episode) for episode in sorted(episodes.values(), key=_onset, reverse=True)],
-        "trace": None if points is None else _trace(points),
+        "alerts": [_episode(episode) for episode in sorted(episodes.values(), key=_prominence, reverse=True)],
+        "trace": None if points is None else _trace(points, range(len(model.tags)) if tags is None else tags),
         "pairs": [] if points is None else _pairs(points),
         "model": description and _model(description),
     }
@@ -88,7 +90,7 @@ def _milliseconds(time: datetime | None) -> float | None:
 
 def _status(fleet: Fleet, stream: str) -> View:
     status = fleet.status(stream)
-    worst = max(status.alerts, key=lambda alert: get_args(Severity).index(alert.severity), default=None)
+    worst = max(status.alerts, key=lambda alert: _prominence(Episode(alert)), default=None)
     return {
         "stream": stream,
         "state": status.state,
@@ -104,8 +106,12 @@ def _status(fleet: Fleet, stream: str) -> View:
     }
 
 
-def _onset(episode: Episode) -> datetime:
-    return episode.alert.started_at
+def _urgency(alert: Alert) -> int:
+    return 1 + get_args(Severity).index(alert.severity)
+
+
+def _prominence(episode: Episode) -> tuple[int, datetime]:
+    return 0 if episode.ended_at else _urgency(episode.alert), episode.alert.started_at
 
 
 def _episode(episode: Episode) -> View:
@@ -148,16 +154,22 @@ def _readings(values: Floats) -> list[float]:
     return _rounded(values, 3 - int(np.floor(np.log10(np.median(steps)))) if len(steps) else 12)
 
 
-def _trace(points: Floats) -> View:
+def _trace(points: Floats, tags: Container[int]) -> View:
+    def readings(first: int) -> list[list[float] | None]:
+        return [_readings(tag) if i in tags else None for i, tag in enumerate(points[:, first::2].T)]
+
+    # A wrong stamp far ahead, which the next records undo, must not stretch the time axis.
+    times = np.pad(points[:, column.PEAK_TIME], (0, JUMP_RECORDS), mode="edge")
     scored = points[:, column.SCORED]
     return {
         "thinned": bool((points[:, column.RECORDS] > 1).any()),
-        "time": (points[:, column.PEAK_TIME] / 1000).tolist(),
+        "time": (sliding_window_view(times, JUMP_RECORDS + 1).min(axis=1) / 1000).tolist(),
+        "scored": scored.astype(int).tolist(),
         "peak": _rounded(points[:, column.PEAK_SCORE], 3),
         "mean": _rounded(points[:, column.SCORE_SUM] / np.where(scored, scored, np.nan), 3),
         "limit": _rounded(points[:, column.PEAK_LIMIT], 3),
-        "actual": [_readings(tag) for tag in points[:, column.PEAK_TAGS :: 2].T],
-        "expected": [_readings(tag) for tag in points[:, column.PEAK_TAGS + 1 :: 2].T],
+        "actual": readings(column.PEAK_TAGS),
+        "expected": readings(column.PEAK_TAGS + 1),
     }
 
 

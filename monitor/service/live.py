@@ -20,23 +20,28 @@ _HEADERS = {"Cache-Control": "no-cache"}
 
 def add_routes(app: web.Application, view: DaemonView, history: History) -> None:
     async def fleet(request: web.Request) -> web.Response:
-        search, offset = request.query.get("search", ""), request.query.get("offset", "0")
-        if not offset.isdecimal() or len(offset) > 9:
-            raise web.HTTPBadRequest(text="offset must be a number of rows")
+        search, offset = request.query.get("search", ""), _number(request.query.get("offset", "0"))
         fleets = view.fleets()
-        return await _json(lambda: Overview(fleets, history).page(search, int(offset)))
+        return await _json(lambda: Overview(fleets, history).page(search, offset))
 
     async def stream(request: web.Request) -> web.Response:
         name = request.query.get("name", "")
         owner = find_fleet(view, name)
         if owner is None:
             raise web.HTTPNotFound(text="this instance has no such stream")
-        return await _json(lambda: stream_view(owner, history, name))
+        tags = {_number(tag) for tag in request.query.getall("tag", [])}
+        return await _json(lambda: stream_view(owner, history, name, tags))
 
     app.router.add_get("/", _page)
     app.router.add_get("/live/plotly.js", _plotly)
     app.router.add_get("/live/fleet", fleet)
     app.router.add_get("/live/stream", stream)
+
+
+def _number(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9:
+        raise web.HTTPBadRequest(text="offset and tag must be whole numbers")
+    return int(text)
 
 
 async def _json(build: Callable[[], View]) -> web.Response:

@@ -34,6 +34,10 @@ async def test_the_page_follows_the_daemon_and_says_when_it_is_out_of_date(watch
         await expect(page.locator("#banner")).to_contain_text("top_temp_c")
         assert len((await traces(page, "#control"))["Score"]["x"]) == 690
         await expect(page.locator("#output-caption")).to_contain_text("pair 2")
+        await page.select_option("#extra-tag", "steam_t_h")
+        await expect(page.locator("#tags figcaption").first).to_have_text("steam_t_h")
+        steam = (await traces(page, "#tags figure:first-child .chart"))["Actual"]
+        assert steam["y"][-1] == pytest.approx(9.5, abs=1.5)
         await page.go_back()
         await expect(page.locator("#streams .name")).to_have_text([ODD_NAME, "east"])
 

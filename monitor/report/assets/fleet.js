@@ -12,7 +12,8 @@ function sparkline(levels) {
   const height = (level) => 27 - 13 * Math.min(Math.max(level, 0), 2);
   const points = levels.map((level, i) => `${(160 * i) / (levels.length - 1)},${height(level)}`).join(" ");
   const chart = shape("svg", { class: "spark", "aria-hidden": true });
-  if (levels.length) chart.append(shape("line", { x2: 160, y1: height(1), y2: height(1) }), shape("polyline", { points }));
+  if (levels.length)
+    chart.append(shape("line", { x2: 160, y1: height(1), y2: height(1) }), shape("polyline", { points }));
   return chart;
 }
 

@@ -7,7 +7,8 @@ function reportSource() {
   const { totals, rows } = embedded("fleet");
   return {
     label: () => "Replay report · times in UTC",
-    missing: "This report holds no charts of this stream. A large report charts only the first streams of its list.",
+    missing:
+      "This report holds no charts of this stream. A large report charts only the first streams of its list.",
     only: rows.length === 1 ? rows[0].stream : null,
     stream: (name) => embedded(`stream-${rows.findIndex((row) => row.stream === name)}`),
     fleet(search, offset) {
@@ -19,7 +20,9 @@ function reportSource() {
 
 function liveSource() {
   async function get(path, query) {
-    const response = await fetch(`live/${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(15000) });
+    const response = await fetch(`live/${path}?${new URLSearchParams(query)}`, {
+      signal: AbortSignal.timeout(15000),
+    });
     if (response.status === 404 && path === "stream") return null;
     if (!response.ok) throw new Error(response.statusText);
     return response.json();
@@ -27,20 +30,23 @@ function liveSource() {
   return {
     live: true,
     label: () => `Live · updated ${stamp(Date.now()).slice(11)} · times in UTC`,
-    missing: "This instance does not hold this stream. It may belong to another instance, or have been retired.",
-    stream: (name) => get("stream", { name }),
+    missing:
+      "This instance does not hold this stream. It may belong to another instance, or have been retired.",
+    stream: (name, tags) => get("stream", [["name", name], ...tags.map((tag) => ["tag", tag])]),
     fleet: (search, offset) => get("fleet", { search, offset }),
   };
 }
 
 const source = byId("data-fleet") ? reportSource() : liveSource();
-const streamPage = new StreamPage();
+const streamPage = new StreamPage(refresh);
 let offset = 0;
 let latestRequest = 0;
 let pressed = false;
 
 function showConnection(lost) {
-  byId("connection").textContent = lost ? "The monitor does not answer: this page is out of date" : source.label();
+  byId("connection").textContent = lost
+    ? "The monitor does not answer: this page is out of date"
+    : source.label();
   document.querySelector("header").classList.toggle("lost", lost);
 }
 
@@ -49,7 +55,9 @@ async function refresh({ routine = false } = {}) {
   const name = new URLSearchParams(location.hash.slice(1)).get("stream");
   let view;
   try {
-    view = await (name === null ? source.fleet(byId("search").value, offset) : source.stream(name));
+    view = await (name === null
+      ? source.fleet(byId("search").value, offset)
+      : source.stream(name, streamPage.shownTags));
   } catch {
     return showConnection(true);
   }
@@ -90,5 +98,6 @@ addEventListener("hashchange", () => {
 });
 
 if (source.live) keepFresh();
-else if (source.only !== null && !location.hash) location.replace(`#${new URLSearchParams({ stream: source.only })}`);
+else if (source.only !== null && !location.hash)
+  location.replace(`#${new URLSearchParams({ stream: source.only })}`);
 else refresh();

@@ -5,7 +5,9 @@ const LISTED_ALERTS = 1000;
 const CARDS = ["control", "tags", "alerts", "variates", "model"];
 
 class StreamPage {
-  constructor() {
+  // A live view holds the values of `shownTags` only, and `reload` fetches it again when they change.
+  constructor(reload) {
+    this.reload = reload;
     this.reset();
     byId("whole").onclick = () => this.choose({ window: null, closeUp: false });
     byId("pair").onchange = ({ target }) => this.choose({ pair: target.selectedIndex });
@@ -14,6 +16,7 @@ class StreamPage {
 
   reset() {
     this.view = null;
+    this.shownTags = [];
     this.choice = { window: null, closeUp: true, alertId: null, extraTag: -1, pair: 0 };
   }
 
@@ -35,20 +38,38 @@ class StreamPage {
 
   async show(view) {
     this.view = view;
-    const { trace, alerts, pairs, model } = view;
+    const { trace, alerts, pairs, model, tags, inputs } = view;
+    const alert = alerts.find(({ id }) => id === this.choice.alertId) ?? alerts[0];
+    const suspects = (alert?.tags ?? []).filter(({ name }) => tags.includes(name)).slice(0, SUSPECTS);
+    const usual = suspects.length
+      ? suspects.map(({ name }) => tags.indexOf(name))
+      : [...tags.keys()].slice(inputs, inputs + SUSPECTS);
+    this.shownTags = [...new Set([this.choice.extraTag, ...usual])].filter(
+      (tag) => tag >= 0 && tag < tags.length,
+    );
+    if (trace && this.shownTags.some((tag) => !trace.actual[tag])) return this.reload();
+
     const present = { control: trace, tags: trace, alerts: alerts.length, variates: pairs.length, model };
     for (const card of CARDS) byId(`${card}-card`).hidden = !present[card];
-    const alert = alerts.find(({ id }) => id === this.choice.alertId) ?? alerts.find(({ end }) => end === null) ?? alerts[0];
     this.showStatus();
     this.showAlerts(alert);
-    await Promise.all([trace && this.showTimelines(alert), pairs.length && this.showVariates(), model && this.showModel()]);
+    await Promise.all([
+      trace && this.showTimelines(alert, suspects),
+      pairs.length && this.showVariates(),
+      model && this.showModel(),
+    ]);
   }
 
   showStatus() {
     const { status, trace } = this.view;
     byId("name").textContent = status.stream;
-    const marks = [status.mode !== null && `Mode ${status.mode}`, status.held && "Learning held"].filter(Boolean);
-    byId("state").replaceChildren(stateBadge(status), ...marks.flatMap((mark) => [" ", element("span", "badge idle", mark)]));
+    const marks = [status.mode !== null && `Mode ${status.mode}`, status.held && "Learning held"].filter(
+      Boolean,
+    );
+    byId("state").replaceChildren(
+      stateBadge(status),
+      ...marks.flatMap((mark) => [" ", element("span", "badge idle", mark)]),
+    );
     showFigures(byId("stream-figures"), [
       ["Records", count(status.records)],
       ["Outliers", share(status.outliers, status.scored)],
@@ -80,31 +101,32 @@ class StreamPage {
     };
     byId("alerts").replaceChildren(...alerts.slice(0, LISTED_ALERTS).map(row));
     const listed = alerts.length > LISTED_ALERTS ? `The latest ${count(LISTED_ALERTS)} of ` : "";
-    byId("alerts-note").textContent = `${listed}${count(alerts.length)} on record. Choose one to see it and its suspects.`;
+    byId("alerts-note").textContent =
+      `${listed}${count(alerts.length)} on record. Choose one to see it and its suspects.`;
   }
 
-  async showTimelines(alert) {
-    const { trace, tags, inputs } = this.view;
+  async showTimelines(alert, suspects) {
+    const { trace, tags } = this.view;
     const timeline = new Timeline(this.view, this.choice.window);
     // Someone who has just been paged wants the suspects close up, and the control chart for context.
-    const closeUp = this.choice.closeUp && !this.choice.window && alert?.end === null && alert.tags.length > 0;
+    const closeUp = this.choice.closeUp && !this.choice.window && alert?.end === null && suspects.length > 0;
     const tagTimeline = closeUp ? new Timeline(this.view, around(alert, this.view)) : timeline;
     byId("whole").disabled = !this.choice.window && !closeUp;
     const thinned = trace.thinned ? " Older records are merged, keeping every run's peak." : "";
     byId("control-note").textContent = `How unusual each record is. Drag to zoom.${thinned}`;
 
-    const suspects = (alert?.tags ?? []).filter(({ name }) => tags.includes(name)).slice(0, SUSPECTS);
-    const usual = suspects.length ? suspects.map(({ name }) => tags.indexOf(name)) : [...tags.keys()].slice(inputs, inputs + SUSPECTS);
-    const shown = [...new Set([this.choice.extraTag, ...usual])].filter((tag) => tag >= 0);
     byId("tags-note").textContent = suspects.length
       ? `Suspects of the ${alert.kind} alert that began ${stamp(alert.start)}, worst first.`
       : "The first outputs. An alert's suspects take their place.";
     fillSelect(byId("extra-tag"), ["Show another tag…", ...tags], this.choice.extraTag + 1);
 
-    const figures = tagFigures(shown.length);
-    const drawn = shown.map((tag, i) => {
+    const figures = tagFigures(this.shownTags.length);
+    const drawn = this.shownTags.map((tag, i) => {
       const suspect = suspects.find(({ name }) => name === tags[tag]);
-      figures[i].firstChild.replaceChildren(tags[tag], element("span", "note", suspect ? reading(suspect) : ""));
+      figures[i].firstChild.replaceChildren(
+        tags[tag],
+        element("span", "note", suspect ? reading(suspect) : ""),
+      );
       return drawTag(figures[i].lastChild, trace, tag, tagTimeline);
     });
     for (const chart of await Promise.all([drawControlChart(byId("control"), trace, timeline), ...drawn])) {
@@ -119,7 +141,11 @@ class StreamPage {
   showVariates() {
     const { pairs, model } = this.view;
     const index = Math.min(this.choice.pair, pairs.length - 1);
-    fillSelect(byId("pair"), pairs.map((_, i) => `Pair ${i + 1}`), index);
+    fillSelect(
+      byId("pair"),
+      pairs.map((_, i) => `Pair ${i + 1}`),
+      index,
+    );
     const plots = [...document.querySelectorAll(".probability")];
     return Promise.all([
       drawScatter(byId("scatter"), pairs[index], model?.pairs[index]?.correlation),
@@ -167,7 +193,10 @@ function around(alert, { status, trace }) {
 function reading({ value, expected }) {
   if (value === null) return "missing when the alert fired";
   if (expected === null) return `${figure(value)} when the alert fired`;
-  const digits = Math.min(15, Math.max(4, 2 + Math.ceil(Math.log10(Math.abs(value / (value - expected)))) || 4));
+  const digits = Math.min(
+    15,
+    Math.max(4, 2 + Math.ceil(Math.log10(Math.abs(value / (value - expected)))) || 4),
+  );
   return `${figure(value, digits)} against ${figure(expected, digits)} expected when the alert fired`;
 }
 
@@ -184,6 +213,7 @@ function tagFigures(wanted) {
     Plotly.purge(list.lastChild.lastChild);
     list.lastChild.remove();
   }
-  while (list.children.length < wanted) list.append(element("figure", "", element("figcaption"), element("div", "chart")));
+  while (list.children.length < wanted)
+    list.append(element("figure", "", element("figcaption"), element("div", "chart")));
   return [...list.children];
 }

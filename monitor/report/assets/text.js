@@ -24,7 +24,12 @@ function figure(value, digits = 4) {
 }
 
 function duration(milliseconds) {
-  const units = [["d", 864e5], ["h", 36e5], ["min", 6e4], ["s", 1e3]];
+  const units = [
+    ["d", 864e5],
+    ["h", 36e5],
+    ["min", 6e4],
+    ["s", 1e3],
+  ];
   const [name, size] = units.find(([, size]) => milliseconds >= 2 * size) ?? units.at(-1);
   return `${Number((milliseconds / size).toFixed(1))} ${name}`;
 }
@@ -38,6 +43,7 @@ function stateBadge(status) {
 }
 
 function showFigures(list, figures) {
-  const entry = ([name, value, tone]) => element("div", tone, element("dt", "", name), element("dd", "", value));
+  const entry = ([name, value, tone]) =>
+    element("div", tone, element("dt", "", name), element("dd", "", value));
   list.replaceChildren(...figures.map(entry));
 }

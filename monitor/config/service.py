@@ -18,6 +18,7 @@ class KafkaSettings(Section):
     group_id: KafkaName = "monitor"
     alerts_topic: KafkaName = "monitor.alerts"
     scores_topic: KafkaName | None = None
+    scores_expected: bool = False
     dead_letter_topic: KafkaName = "monitor.dead-letters"
     session_timeout: PositiveDuration = timedelta(seconds=10)
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"

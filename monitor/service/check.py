@@ -63,7 +63,7 @@ async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decode
             await topics.create(admin, missing, dry_run=True)
     if missing:
         yield Finding("ok", f"the daemon may create its topics: {', '.join(topic.name for topic in missing)}")
-    samples = {}
+    samples: dict[TopicPartition, list[ConsumerRecord]] = {}
     for topic in kafka.topics:
         samples |= (sample := await _sample(kafka, topic, counts[topic]))
         size = sum(map(len, sample.values()))
@@ -123,7 +123,8 @@ def _judge(
     if split := [stream for stream in tags if len(homes[stream]) > 1 and models[stream] is not None]:
         yield Finding(
             "FAIL",
-            f"{len(split)} stream(s) are spread over partitions, such as {split[0]!r} on {_list(homes[split[0]])}; "
+            f"{len(split)} stream(s) are spread over partitions, such as {split[0]!r} "
+            f"on {_list(homes[split[0]])}; "
             "send each stream to one topic, with its name as the key of every message",
         )
     for number in range(len(settings.models)):

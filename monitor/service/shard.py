@@ -66,7 +66,6 @@ class Shard:
         self._decoder, self._owners = commons.decoder, commons.owners
         self._presence = Presence(settings, self.fleet)
         self._schedule = Schedule(totals)
-        self._publishes_scores = bool(settings.kafka and settings.kafka.scores_topic)
         self._covers: dict[str, int] = {}  # of the snapshots that a replay starts from
         self._committed = Checkpoint()
         self._commit = Commit()
@@ -163,8 +162,8 @@ class Shard:
                 self._changed(alert.stream, [alert])
             for notice in outcome.notices:
                 log.warning("%s", notice)
-            if self._publishes_scores:
-                rows = encode_scores(outcome.scores, self._settings)
+            if (kafka := self._settings.kafka) and kafka.scores_topic:
+                rows = encode_scores(outcome.scores, self._settings, expected=kafka.scores_expected)
                 commit.scores += zip(outcome.scores.rows.streams, rows, strict=True)
 
     def _admit(self, stream: str) -> tuple[str, str] | None:

@@ -28,7 +28,7 @@ class Transaction:
         headers: Headers = (),
     ) -> None:
         """Fills batches directly: `send` costs a future and several awaits for every record."""
-        batches, now = self._batches[topic, partition], self._now
+        batches, now, headers = self._batches[topic, partition], self._now, list(headers)
         for key, value in records:
             while not batches or not batches[-1].append(timestamp=now, key=key, value=value, headers=headers):
                 batches.append(self._producer.create_batch())

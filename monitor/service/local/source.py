@@ -66,7 +66,7 @@ class LocalSource:
         for stream, stored in state.streams.items():
             if stored:
                 self._shard.restore(stream, stored)
-        log.info("continuing with %d streams from %s", len(self._shard.fleet), self._file.path)
+        log.info("state is kept in %s; %d streams restored", self._file.path, len(self._shard.fleet))
         return state
 
     async def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:

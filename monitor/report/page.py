@@ -25,8 +25,12 @@ def _asset(name: str) -> str:
     return (files("monitor.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def plotly_source() -> str:
-    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
+def plotly_path() -> Path:
+    return Path(str(files("plotly")), "package_data", "plotly.min.js")
+
+
+def _plotly_source() -> str:
+    return plotly_path().read_text(encoding="utf-8")
 
 
 def _allow(source: str) -> str:
@@ -43,7 +47,7 @@ def _render(*, scripts: list[str], permissions: str, data: dict[str, str]) -> tu
     )
     template = jinja2.Environment(autoescape=True).from_string(_asset("page.html"))
     # Plotly would add styles for maps, which the policy refuses, unless an element has their id already.
-    taken = re.findall(r'getElementById\("([0-9a-f]{64})"\)', plotly_source())
+    taken = re.findall(r'getElementById\("([0-9a-f]{64})"\)', _plotly_source())
     html = template.render(
         policy=policy, style=style, scripts=scripts, data=data, rows=PAGE_ROWS, taken=taken
     )
@@ -77,7 +81,7 @@ def write_report(path: Path, history: History, fleet: Fleet) -> None:
             break
     rows = [overview.row(stream, spark=rank < len(data)) for rank, stream in enumerate(streams)]
     data["fleet"] = _embedded({"totals": overview.totals(), "rows": rows})
-    html, _ = _render(scripts=[plotly_source(), _own_script()], permissions="", data=data)
+    html, _ = _render(scripts=[_plotly_source(), _own_script()], permissions="", data=data)
     try:
         path.write_text(html, encoding="utf-8", newline="\n")
     except OSError as error:

@@ -69,6 +69,8 @@ def stream_view(fleet: Fleet, history: History, stream: str, tags: Container[int
     status = fleet.status(stream)
     model = history.settings.models[status.model]
     points = history.points(stream)
+    if points is not None:  # a set-point is chosen, so nothing is expected of it
+        points[:, [column.PEAK_TAGS + 2 * model.tags.index(tag) + 1 for tag in model.setpoints]] = np.nan
     description = fleet.describe(stream)
     # Alerts that fired before a restart are open without being in the history.
     episodes = {alert.id: Episode(alert) for alert in status.alerts}

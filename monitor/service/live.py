@@ -1,16 +1,13 @@
 """The live page, at `/`, and what it fetches, under `/live/`. Views are built off the event loop."""
 
 import asyncio
-import gzip
-import hashlib
 from collections.abc import Callable
-from functools import cache
 
 import msgspec
 from aiohttp import web
 
 from monitor.report.history import History
-from monitor.report.page import live_page, plotly_source
+from monitor.report.page import live_page, plotly_path
 from monitor.report.views import Overview, View, stream_view
 from monitor.service.overview import find_fleet
 from monitor.service.view import DaemonView
@@ -58,16 +55,6 @@ async def _page(_: web.Request) -> web.Response:
     return web.Response(text=html, content_type="text/html", headers=headers)
 
 
-@cache
-def _packed_plotly() -> tuple[bytes, str]:
-    source = plotly_source().encode()
-    return gzip.compress(source, compresslevel=3), f'"{hashlib.sha256(source).hexdigest()[:16]}"'
-
-
-async def _plotly(request: web.Request) -> web.Response:
-    body, version = await asyncio.to_thread(_packed_plotly)
-    headers = _HEADERS | {"ETag": version}
-    if request.headers.get("If-None-Match") == version:
-        return web.Response(status=304, headers=headers)
-    headers["Content-Encoding"] = "gzip"
-    return web.Response(body=body, content_type="text/javascript", charset="utf-8", headers=headers)
+async def _plotly(_: web.Request) -> web.FileResponse:
+    headers = _HEADERS | {"Content-Type": "text/javascript; charset=utf-8"}
+    return web.FileResponse(plotly_path(), headers=headers)

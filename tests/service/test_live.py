@@ -54,6 +54,7 @@ async def test_the_page_may_run_only_its_own_code(client):
 
 async def test_the_chart_library_is_sent_once(client):
     first = await client.get("/live/plotly.js")
+    assert b"plotly.js v" in await first.read()
     again = await client.get("/live/plotly.js", headers={"If-None-Match": first.headers["ETag"]})
     assert (first.status, again.status) == (200, 304)
 

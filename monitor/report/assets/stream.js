@@ -184,7 +184,7 @@ class StreamPage {
 function around(alert, { status, trace }) {
   const latest = Math.max(status.time ?? alert.start, alert.start);
   const end = Math.max(alert.end ?? latest, alert.start);
-  const margin = Math.max(end - alert.start, 100 * (status.interval ?? 1) * 1000);
+  const margin = Math.max(end - alert.start, 100 * (status.interval || 1) * 1000);
   const first = Math.min(trace?.time[0] ?? alert.start, alert.start - 1);
   return [Math.max(alert.start - 1.5 * margin, first), Math.max(end, Math.min(end + margin, latest))];
 }

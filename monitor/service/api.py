@@ -11,7 +11,7 @@ from aiohttp import hdrs, web
 from monitor.config.operators import HttpSettings
 from monitor.errors import MonitorError
 from monitor.service.api_messages import BASELINE_PATH, MODEL_PATH, STATUS_PATH, CommandRequest, Status
-from monitor.service.overview import find_fleet, statuses
+from monitor.service.overview import find_fleet, find_status, statuses
 from monitor.service.view import Command, DaemonView
 
 _COMMAND_STATUS = {"done": 200, "pending": 202, "unknown_stream": 404, "refused": 409}
@@ -45,8 +45,8 @@ class _Api:
         stream = request.query.get("stream")
         if stream is None:
             streams = await asyncio.to_thread(statuses, self._view)
-        elif (fleet := find_fleet(self._view, stream)) is not None:
-            streams = [fleet.status(stream)]
+        elif (status := find_status(self._view, stream)) is not None:
+            streams = [status]
         else:
             return _not_here(stream)
         return _json(Status(self._view.why_unready(), streams))

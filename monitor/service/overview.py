@@ -12,6 +12,13 @@ def find_fleet(view: DaemonView, stream: str) -> Fleet | None:
     return next((fleet for fleet in view.fleets() if stream in fleet), None)
 
 
+def find_status(view: DaemonView, stream: str) -> StreamStatus | None:
+    for fleet in view.fleets():
+        with suppress(KeyError):
+            return fleet.status(stream)
+    return None
+
+
 def statuses(view: DaemonView) -> list[StreamStatus]:
     """Every stream: those with a firing alert first, then by name. Slow for a large fleet; use a thread."""
     found = []

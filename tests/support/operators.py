@@ -78,7 +78,7 @@ def resolved(alert, after=timedelta(seconds=1)):
     return msgspec.structs.replace(alert, status="resolved", time=alert.time + after)
 
 
-async def eventually(condition, seconds=60):
+async def eventually(condition, seconds=60, what="a condition"):
     """The first truthy value of a plain or async function."""
     deadline = time.monotonic() + seconds
     while True:
@@ -86,7 +86,7 @@ async def eventually(condition, seconds=60):
             value = condition()
             if value := await value if inspect.isawaitable(value) else value:
                 return value
-        assert time.monotonic() < deadline, "the condition never held"
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
         await asyncio.sleep(0.02)
 
 

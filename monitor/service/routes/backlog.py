@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from monitor.engine.status import StreamStatus
-from monitor.service.overview import find_fleet
+from monitor.service.overview import find_status
 from monitor.service.routes.outbox import Entry
 from monitor.service.view import DaemonView
 
@@ -63,8 +63,7 @@ class Backlog:
         return list(filter(may_page, self._caught_up_at))
 
     def _status(self, entry: Entry) -> StreamStatus | None:
-        fleet = find_fleet(self._view, entry.alert.stream)
-        return None if fleet is None else fleet.status(entry.alert.stream)
+        return find_status(self._view, entry.alert.stream)
 
 
 def _record_time(status: StreamStatus | None) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import OrderedDict
 from contextlib import suppress
 from itertools import islice
 
@@ -28,7 +29,7 @@ class Courier:
         self.delivered = 0
         self.failures = 0
         self.failures_in_a_row = 0
-        self.queue: dict[str, None] = {}  # ids in order of delivery
+        self._queue: OrderedDict[str, None] = OrderedDict()  # ids in order of delivery
         self._logged_at = 0.0
 
     def owes(self, entry: Entry) -> bool:
@@ -53,7 +54,7 @@ class Courier:
 
         def consider(key: str) -> None:
             if self.owes(outbox.entries[key]):
-                self.queue[key] = None
+                self._queue[key] = None
                 news.set()
 
         outbox.listeners.append(consider)
@@ -67,8 +68,8 @@ class Courier:
                     if interval is not None and time.monotonic() >= repeat_at:
                         repeat_at = time.monotonic() + interval
                         now = time.time()
-                        self.queue |= {k: None for k, e in outbox.entries.items() if self.repeats(e, now)}
-                    if self.queue:
+                        self._queue |= {k: None for k, e in outbox.entries.items() if self.repeats(e, now)}
+                    if self._queue:
                         await self._deliver_next(session, outbox)
                         continue
                     self.failures_in_a_row = 0
@@ -77,12 +78,12 @@ class Courier:
                         async with asyncio.timeout(interval and repeat_at - time.monotonic()):
                             await news.wait()
         finally:
-            self.queue.clear()
+            self._queue.clear()
             self.failures_in_a_row = 0
 
     async def _deliver_next(self, session: aiohttp.ClientSession, outbox: Outbox) -> None:
         now = time.time()
-        keys = list(islice(self.queue, self.receiver.batch_size))
+        keys = list(islice(self._queue, self.receiver.batch_size))
         events = [self._next_event(outbox.entries[key], now) for key in keys if key in outbox.entries]
         try:
             if events:
@@ -98,7 +99,7 @@ class Courier:
             outbox.mark_sent(alert, self.receiver.key)
         for key in keys:
             if key not in outbox.entries or not self.owes(outbox.entries[key]):
-                del self.queue[key]
+                del self._queue[key]
 
     def _next_event(self, entry: Entry, now: float) -> Event:
         if entry.resolved is None:
@@ -115,5 +116,5 @@ class Courier:
             log.warning("cannot deliver to %s, and will keep trying: %s", self.receiver.name, error)
         if error.refused and self.failures_in_a_row >= _REFUSALS_BEFORE_PASSING:
             for key in keys:  # to the back, so that an alert that it never takes blocks no other
-                self.queue[key] = self.queue.pop(key)
+                self._queue.move_to_end(key)
         await asyncio.sleep(retry_delay(self.failures_in_a_row))

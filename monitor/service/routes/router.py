@@ -12,6 +12,7 @@ import msgspec
 from monitor.config.service import KafkaSettings
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
+from monitor.errors import MonitorError
 from monitor.service.overview import find_fleet
 from monitor.service.routes.backlog import Backlog, Progress
 from monitor.service.routes.courier import Courier, retry_delay
@@ -99,6 +100,8 @@ class Router:
                         self.outbox = None
             except* RETRIABLE as errors:
                 log.warning("routing waits for Kafka: %s", describe(errors.exceptions[0]))
+            except* MonitorError as errors:  # a refused login, say
+                raise errors.exceptions[0] from None
             self.outbox = None
             failures += 1
             await asyncio.sleep(retry_delay(failures))
@@ -127,7 +130,7 @@ class Router:
             tidied_at = clock
             try:
                 await self._tidy(outbox, await backlog.still_open(outbox.held(), clock))
-                if not events and clock - compared_at >= COMPARE_EVERY:
+                if not events and clock - compared_at >= COMPARE_EVERY and not self._view.why_unready():
                     compared_at = clock
                     await self._agree_with_streams(outbox)
             except StoreUnwritableError as error:

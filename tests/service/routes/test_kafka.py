@@ -1,12 +1,15 @@
 import asyncio
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
+from monitor import plant
+from monitor.service import launch
+from monitor.service.daemon import Daemon
 from tests.support.kafka import unique
-from tests.support.operators import Hook, eventually, firing, resolved, running
+from tests.support.operators import Hook, eventually, firing, resolved, running, settings
 
 
 @pytest.fixture
@@ -105,3 +108,22 @@ async def test_old_alerts_wait_until_the_group_has_read_the_input(new_router, ho
         await eventually(lambda: hook.events)
     assert hook.events == [("open", "firing")]
     assert router.skipped == 1
+
+
+async def test_a_daemon_that_works_through_old_faults_pages_for_the_lasting_one_alone(hook, broker, kafka):
+    readings = plant.Plant(1, start=datetime.now(UTC) - timedelta(days=3), faults=False).advance(3000)
+    readings.values[1000:1100, 0, -1] += 2
+    readings.values[2900:, 0, -1] += 2
+    await broker.produce(kafka["topics"][0], [(name.encode(), body) for name, body in readings.messages()])
+    routes = [{"kind": "webhook", "urls": [hook.url], "kinds": ["process"]}]
+    daemon = Daemon(settings(models=[plant.MODEL], kafka=kafka, routes=routes))
+    serving = asyncio.create_task(launch.serve(daemon))
+    try:
+        await eventually(lambda: hook.taken, seconds=180)
+    finally:
+        daemon.stopping.set()
+        await serving
+    published = [msgspec.json.decode(record.value) for record in await broker.read(kafka["alerts_topic"])]
+    *over, lasting = [alert for alert in published if alert["kind"] == "process"]
+    assert len(over) >= 2
+    assert hook.taken == [lasting]

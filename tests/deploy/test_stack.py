@@ -114,7 +114,7 @@ async def test_a_fault_pages_shows_in_every_panel_survives_an_alertmanager_resta
         )
 
     def alerts():
-        return get(f"{manager.url}/api/v2/alerts", filter='stream="column-1"')
+        return get(f"{manager.url}/api/v2/alerts", filter=['stream="column-1"', 'kind="process"'])
 
     with (
         pages.open("w") as output,

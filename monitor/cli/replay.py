@@ -1,5 +1,6 @@
 """`monitor replay`."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -52,6 +53,7 @@ def replay(
     from monitor.service import replay as job
 
     prepare(lambda: print("Compiling the engine, which happens once...", file=sys.stderr))
+    gc.freeze()  # or the collector would search the compiler's many objects again and again
     with watched(data) as journal:
         outputs = job.Outputs(scores, alerts, report, expected)
         summary, fleet = job.replay(settings, data, outputs, journal, label_column=labels, stream=stream)

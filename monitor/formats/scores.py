@@ -8,29 +8,27 @@ import msgspec
 import numpy as np
 from scipy.special import erfc
 
+from monitor.config.models import ModelSettings
 from monitor.config.settings import Settings
-from monitor.engine.records import LEADING_PAIRS, STATE_NAMES, VARIATES, Integers, Scores
+from monitor.engine.records import LEADING_PAIRS, STATE_NAMES, VARIATES, Floats, Scores
 
-COLUMNS = (
-    *("stream", "time", "state", "score", "outlier", "alarm", "suspect", "limit"),
-    *(
-        f"pair{pair + 1}_{variate}_{figure}"
-        for pair, variate, figure in product(range(LEADING_PAIRS), VARIATES, ("z", "p"))
-    ),
-)
-_NAME_COLUMNS = ("stream", "suspect")
-_PLAIN_TEXT_COLUMNS = ("time", "state")
+_VERDICT = ("stream", "time", "state", "score", "outlier", "alarm", "suspect")
+_VARIATES = product(range(1, LEADING_PAIRS + 1), VARIATES, ("z", "p"))
+COLUMNS = (*_VERDICT, "limit", *(f"pair{pair}_{variate}_{figure}" for pair, variate, figure in _VARIATES))
 
 _Row = msgspec.defstruct("Row", COLUMNS, gc=False)
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder().encode  # spells whole lists of times and numbers far faster than Python
 
 
 def encode_scores(scores: Scores, settings: Settings, *, expected: bool = False) -> list[bytes]:
     """One JSON object a record. An empty cell is null."""
-    columns = _columns(scores, settings, settings.models[scores.rows.model].outputs if expected else ())
+    model = settings.models[scores.rows.model]
+    outputs = model.outputs if expected else ()
+    columns = [*_verdict(scores, model), *_figures(scores, model, outputs).T.tolist()]
     if not expected:
-        return list(map(_encode, map(_Row, *columns.values())))
-    return [_encode(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+        return list(map(_encode, map(_Row, *columns)))
+    names = _names(outputs)
+    return [_encode(dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
 
 
 class ScoreWriter:
@@ -38,16 +36,24 @@ class ScoreWriter:
 
     def __init__(self, file: TextIO, settings: Settings, *, expected: bool = False) -> None:
         outputs = [tag for model in settings.models for tag in model.outputs] if expected else []
-        self._file = file
-        self._settings = settings
-        self._outputs = list(dict.fromkeys(outputs))
+        self._file, self._models, self._outputs = file, settings.models, list(dict.fromkeys(outputs))
         file.write(",".join(map(csv_text, _names(self._outputs))) + "\n")
 
     def write(self, scores: Scores) -> None:
-        if len(scores.state):
-            columns = _columns(scores, self._settings, self._outputs)
-            cells = [_cells(name, column) for name, column in columns.items()]
-            self._file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+        if not len(scores.state):
+            return
+        model = self._models[scores.rows.model]
+        streams, times, states, *flags, suspects = _verdict(scores, model)
+        figures = _figures(scores, model, self._outputs)
+        cells = (
+            _name_cells(streams),
+            times,
+            states,
+            *(_spelled(column)[1:-1].split(",") for column in flags),
+            _name_cells(suspects),
+            _spelled(figures.tolist())[2:-2].split("],["),
+        )
+        self._file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
 
 
 def csv_text(name: str) -> str:
@@ -67,36 +73,37 @@ def _names(expected: Sequence[str]) -> list[str]:
     return [*COLUMNS, *(f"expected_{tag}" for tag in expected)]
 
 
-def _columns(scores: Scores, settings: Settings, expected: Sequence[str]) -> dict[str, list[Any]]:
-    model = settings.models[scores.rows.model]
-    records = len(scores.state)
-    z = scores.variates.reshape(records, LEADING_PAIRS * len(VARIATES)).T
-    probability = erfc(np.abs(z) / np.sqrt(2))  # of a normal value at least this far out, on either side
-    position = {tag: i for i, tag in enumerate(model.outputs, len(model.inputs))} if expected else {}
-    arrays = [
-        np.array(STATE_NAMES, dtype=object)[scores.state],
-        scores.score,
-        scores.outlier.astype(np.int8),
-        scores.alarm.astype(np.int8),
-        np.array([*model.tags, None], dtype=object)[scores.suspect],
-        scores.limit,
-        *(figures for both in zip(z, probability, strict=True) for figures in both),
-        *(scores.expected[:, position[t]] if t in position else np.full(records, np.nan) for t in expected),
+def _verdict(scores: Scores, model: ModelSettings) -> list[list[Any]]:
+    times = _encode(scores.rows.times.astype("datetime64[us]").tolist()).decode().split('"')[1::2]
+    return [
+        scores.rows.streams,
+        [time + "Z" for time in times],
+        np.array(STATE_NAMES, dtype=object)[scores.state].tolist(),
+        scores.score.tolist(),
+        scores.outlier.astype(np.int8).tolist(),
+        scores.alarm.astype(np.int8).tolist(),
+        np.array([*model.tags, None], dtype=object)[scores.suspect].tolist(),
     ]
-    columns = [scores.rows.streams, _rfc3339(scores.rows.times), *(array.tolist() for array in arrays)]
-    return dict(zip(_names(expected), columns, strict=True))
 
 
-def _rfc3339(times: Integers) -> list[str]:
-    # msgspec spells a whole list of times, or of numbers, several times faster than Python does.
-    stamps = _encode(times.astype("datetime64[us]").tolist()).decode().split('"')[1::2]
-    return [stamp + "Z" for stamp in stamps]
+def _figures(scores: Scores, model: ModelSettings, expected: Sequence[str]) -> Floats:
+    """The columns after the verdict. An output of another model is empty."""
+    z = scores.variates.reshape(len(scores.state), LEADING_PAIRS * len(VARIATES))
+    width = len(COLUMNS) - len(_VERDICT)
+    figures = np.full((len(z), width + len(expected)), np.nan)
+    figures[:, 0], figures[:, 1:width:2] = scores.limit, z
+    figures[:, 2:width:2] = erfc(np.abs(z) / np.sqrt(2))  # of a normal value this far out, on either side
+    own = {tag: i for i, tag in enumerate(model.outputs, len(model.inputs))} if expected else {}
+    for column, tag in enumerate(expected, width):
+        if tag in own:
+            figures[:, column] = scores.expected[:, own[tag]]
+    return figures
 
 
-def _cells(name: str, column: list[Any]) -> list[str]:
-    if name in _PLAIN_TEXT_COLUMNS:
-        return column
-    if name in _NAME_COLUMNS:
-        spelled = {text: csv_text(text or "") for text in set(column)}
-        return list(map(spelled.__getitem__, column))
-    return _encode(column).decode()[1:-1].replace("null", "").split(",")
+def _spelled(numbers: list[Any]) -> str:
+    return _encode(numbers).replace(b"null", b"").decode()
+
+
+def _name_cells(names: list[str | None]) -> list[str]:
+    spelled = {name: csv_text(name or "") for name in set(names)}
+    return list(map(spelled.__getitem__, names))

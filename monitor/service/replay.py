@@ -15,9 +15,7 @@ from monitor.errors import InputError, MonitorError
 from monitor.formats.outputs import replacing
 from monitor.formats.scores import ScoreWriter
 from monitor.formats.tables import Journal, read_batches
-from monitor.report.history import History
 from monitor.report.labels import Labels
-from monitor.report.page import write_report
 from monitor.report.summary import Summary, Tally
 
 
@@ -38,7 +36,12 @@ def replay(
     label_column: str | None = None,
     stream: str | None = None,
 ) -> tuple[Summary, Fleet]:
-    fleet, tally, history = Fleet(settings), Tally(), History(settings)
+    fleet, tally = Fleet(settings), Tally()
+    if outputs.report:  # the charts take a while to import
+        from monitor.report.history import History
+        from monitor.report.page import write_report
+
+        history = History(settings)
     labels = None if label_column is None else Labels(settings, label_column)
     batches = read_batches(labels.reading_settings if labels else settings, paths, journal, stream=stream)
     try:

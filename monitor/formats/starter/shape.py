@@ -28,7 +28,7 @@ from monitor.formats.tables.columns import (
 )
 from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.jsonlines import read_lines
-from monitor.formats.tables.numbers import readings, unit_of
+from monitor.formats.tables.numbers import is_number, unit_of
 from monitor.formats.tables.opening import MessageFile, opener
 from monitor.formats.tables.stamps import TimeColumns, customary_order, is_stamp, respell, settle_order
 from monitor.formats.tables.table import Table, cell_texts, fold
@@ -106,9 +106,7 @@ def _shape_table(table: Table, shape: Shape) -> None:
 
 def _is_text(table: Table, column: int) -> bool:
     cells = table.first_cells[column]
-    return (
-        bool(cells) and not unit_of(table, column) and all(readings(cell) == (None, None) for cell in cells)
-    )
+    return bool(cells) and not unit_of(table, column) and all(not is_number(cell) for cell in cells)
 
 
 def _time_column(table: Table) -> str:

@@ -20,6 +20,7 @@ from monitor.formats.values import TEXT
 
 _WORDS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
 _WORDS |= {"nan": nan, "inf": inf, "-inf": inf, "infinity": inf, "-infinity": inf}
+_PLAIN = re.compile(r"-?\d+[.,]?\d*")
 _NEGATIVE = re.compile(r"[−–](.+)|\((.+)\)|(.+)-")
 _SPELLINGS = {
     mark: re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{mark}]\d*)?(?:e[-+]?\d+)?")
@@ -42,6 +43,15 @@ def readings(cell: str) -> tuple[float | None, float | None]:
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + negative[negative.lastindex or 0]
     return _reading(text, ".", ","), _reading(text, ",", ".")
+
+
+def is_number(cell: str) -> bool:
+    return _PLAIN.fullmatch(cell) is not None or readings(cell) != (None, None)
+
+
+def is_quantity(cell: str) -> bool:
+    """A number, with or without a unit."""
+    return _WITH_UNIT.fullmatch(cell) is not None or is_number(cell)
 
 
 def _reading(text: str, mark: str, other: str) -> float | None:
@@ -77,36 +87,33 @@ class CellReader:
         self._cells = {column: _without_unit(table, column) for column in numbers}
         self._given = mark is not None
         self._mark = mark or _settle_mark(table, [i for i in numbers if i not in table.numeric])
-        self._doubts: dict[
-            bool, str
-        ] = {}  # a cell that could be read either way; one that has the other mark
+        self._doubts: dict[bool, str] = {}  # a cell that reads either way, and one with the other mark
+        self._untidy: list[int] = []  # among the numbers, those that have had a cell that is none
 
     def read(self, chunk: Chunk) -> Block:
         texts = [f"c{i}::VARCHAR" for i in self._texts]
-        numbers = [
-            f"CASE WHEN c{i} IS NOT NULL THEN coalesce({self._cast(i)}, 'nan') END" for i in self._numbers
-        ]
-        lines, *columns = chunk.query(_select(["line", *texts, *numbers]))
+        numbers = list(map(self._cast, self._numbers))
+        lines, *columns = chunk.query(_select(["line", *texts, *numbers, *map(self._uncast, self._untidy)]))
         chunk.check(lines)
-        shape = (len(numbers), len(lines))
-        values = np.array([np.ma.filled(column, nan) for column in columns[len(texts) :]]).reshape(shape)
-        blank = np.array([np.ma.getmaskarray(column) for column in columns[len(texts) :]], bool).reshape(
-            shape
-        )
-        odd = np.isnan(values) & ~blank
-        if at := [
-            k for k in np.flatnonzero(odd.any(axis=1)).tolist() if self._numbers[k] not in self._table.numeric
-        ]:
-            spelled = [
-                f"CASE WHEN {self._cast(i)} IS NULL THEN {self._cells[i]} END"
-                for i in (self._numbers[k] for k in at)
-            ]
-            for k, column in zip(at, chunk.query(_select(spelled)), strict=True):
-                rows = np.flatnonzero(~np.ma.getmaskarray(column))
-                cells = [cell.strip() for cell in cell_texts(column[rows])]
-                values[k, rows] = self._read_cells(cells, lines[rows])
-                blank[k, rows] = [not cell for cell in cells]
+        cast, uncast = columns[len(texts) :][: len(numbers)], columns[len(texts) + len(numbers) :]
+        values = np.empty((len(numbers), len(lines)))
+        blank = np.zeros(values.shape, np.bool_)
+        for k, column in enumerate(cast):
+            values[k], blank[k] = np.ma.filled(column, nan), np.ma.getmask(column)
+        holed = (k for k in np.flatnonzero(blank.any(axis=1)).tolist() if k not in self._untidy)
+        if new := [k for k in holed if self._numbers[k] not in self._table.numeric]:
+            uncast += chunk.query(_select(list(map(self._uncast, new))))
+            self._untidy += new
+        for k, column in zip(self._untidy, uncast, strict=True):
+            rows = np.flatnonzero(~np.ma.getmaskarray(column))
+            cells = list(map(str.strip, cell_texts(column[rows])))
+            values[k, rows] = self._read_cells(cells, lines[rows])
+            blank[k, rows] = [not cell for cell in cells]
         return Block(lines, dict(zip(self._texts, map(cell_texts, columns), strict=False)), values.T, blank.T)
+
+    def _uncast(self, place: int) -> str:
+        column = self._numbers[place]
+        return f"CASE WHEN {self._cast(column)} IS NULL THEN {self._cells[column]} END"
 
     def _cast(self, column: int) -> str:
         if column in self._table.numeric:

@@ -20,6 +20,7 @@ from monitor.config.base import suggestion
 from monitor.errors import InputError
 from monitor.formats.tables.journal import Journal
 
+CHUNK_ROWS = 2**15
 FIRST_ROWS = 10
 
 
@@ -35,6 +36,15 @@ def connect() -> duckdb.DuckDBPyConnection:
         }
     )
     return database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+
+
+def fetch(database: duckdb.DuckDBPyConnection, chunk: str, sql: str, failure: str) -> list[NDArray[Any]]:
+    """The columns that `sql` selects from the rows that `chunk` does. An empty cell is masked."""
+    try:
+        columns = database.execute(f"WITH chunk AS NOT MATERIALIZED ({chunk}) {sql}").fetchnumpy()
+    except duckdb.Error as error:
+        raise InputError(f"{failure}: {str(error).splitlines()[0]}") from error
+    return [np.asanyarray(column) for column in columns.values()]
 
 
 def literal(text: str) -> str:

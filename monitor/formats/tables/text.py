@@ -10,8 +10,6 @@ from typing import NamedTuple
 from monitor.errors import InputError
 from monitor.formats.documents import MAX_MESSAGE_BYTES
 
-RUN_CHARACTERS = 4 * 2**20
-
 
 class Run(NamedTuple):
     first: int  # the number of its first line
@@ -19,14 +17,14 @@ class Run(NamedTuple):
     share: float  # of the file, read so far
 
 
-def read_runs(path: Path, encoding: str, characters: int | None = None) -> Generator[Run]:
+def read_runs(path: Path, encoding: str, characters: int) -> Generator[Run]:
     first = 1
     try:
         with path.open("rb") as raw:
             size = path.stat().st_size
             unpacked = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
             with io.TextIOWrapper(unpacked, encoding, errors="surrogateescape") as file:
-                while text := file.read(characters or RUN_CHARACTERS):
+                while text := file.read(characters):
                     text += (rest := file.readline(MAX_MESSAGE_BYTES + 1))
                     following = first + text.count("\n")
                     if len(rest) > MAX_MESSAGE_BYTES:

@@ -14,7 +14,7 @@ from monitor.model.compiler import compiled, entry_point
 # The columns of a point. Of the whole run:
 RECORDS, SCORED, SCORE_SUM, LANDMARK = range(4)
 # Of its first record:
-FIRST_TIME, FIRST_ALARM, FIRST_VARIATES = range(4, 7)
+FIRST_ALARM, FIRST_VARIATES = range(4, 6)
 # Of its highest-scoring record, ending with each tag's value and expected value in turn:
 PEAK_TIME = FIRST_VARIATES + LEADING_PAIRS * len(VARIATES)
 PEAK_SCORE, PEAK_LIMIT, PEAK_TAGS = range(PEAK_TIME + 1, PEAK_TIME + 4)
@@ -63,7 +63,7 @@ def append(
         point[SCORED] = scored
         point[SCORE_SUM] = score[row] if scored else 0.0
         point[LANDMARK] = landmarks[row]
-        point[FIRST_TIME] = point[PEAK_TIME] = times[row]
+        point[PEAK_TIME] = times[row]
         point[FIRST_ALARM] = alarm[row]
         for i in range(variates.shape[1]):
             point[FIRST_VARIATES + i] = variates[row, i]
@@ -128,7 +128,7 @@ def _measure(points: Floats, size: int, distances: Floats) -> float:
 def _merge(points: Floats, size: int, into: int, later: int) -> None:
     if points[later + SCORED] and not points[into + PEAK_SCORE] >= points[later + PEAK_SCORE]:
         _copy(points, into + PEAK_TIME, later + PEAK_TIME, size - PEAK_TIME)
-    for column in range(FIRST_TIME):
+    for column in range(FIRST_ALARM):
         points[into + column] += points[later + column]
 
 

@@ -8,7 +8,8 @@ from aiohttp import web
 
 from monitor.report.history import History
 from monitor.report.page import live_page, plotly_path
-from monitor.report.views import Overview, View, stream_view
+from monitor.report.series import View
+from monitor.report.views import Overview, stream_view
 from monitor.service.overview import find_fleet
 from monitor.service.view import DaemonView
 

@@ -133,5 +133,5 @@ def test_a_reader_sees_whole_histories_while_another_thread_adds():
     while writer.is_alive():
         if (points := history.points("a")) is not None:
             assert points[:, column.RECORDS].sum() % 2000 == 0
-            assert (np.diff(points[:, column.FIRST_TIME]) > 0).all()
+            assert (np.diff(points[:, column.PEAK_TIME]) > 0).all()
     assert history.points("a")[:, column.RECORDS].sum() == 200_000

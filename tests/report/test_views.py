@@ -41,6 +41,12 @@ def test_resent_records_and_a_stamp_far_ahead_leave_time_in_order():
     assert (len(times), times[-1]) == (95, 99_000)
 
 
+def test_no_line_is_drawn_across_a_gap():
+    trace = view_of(normal_values(100), np.r_[0:50, 1000:1050])["trace"]
+    blank = np.isnan(trace["actual"][0])
+    assert np.array(trace["time"])[blank].tolist() == [49_000, 1_000_000]
+
+
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-9), (0, 1e12)])
 def test_readings_keep_their_detail_at_any_offset_and_scale(offset, scale):
     values = offset + scale * normal_values(100)

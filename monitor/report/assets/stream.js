@@ -158,6 +158,8 @@ class StreamPage {
     const lags = `, with lags of outputs ${order.ar}, inputs ${order.x} and errors ${order.ma}; ${stable ? "stable" : "not stable"}`;
     byId("model-note").textContent =
       `${kind === "armax" ? `ARMAX${lags}` : capital(kind)}. Learned from ${count(records)} effective records.`;
+    byId("model-pairs").hidden = !pairs.length;
+    if (!pairs.length) return null;
     const row = (pair, i) => {
       const strength = Object.assign(element("meter"), { value: pair.correlation ?? 0 });
       return element(
@@ -172,10 +174,10 @@ class StreamPage {
       );
     };
     byId("pairs").replaceChildren(...pairs.map(row));
-    const index = Math.max(0, Math.min(this.choice.pair, weights.length - 1));
+    const index = Math.min(this.choice.pair, weights.length - 1);
     const drawn = ["output", "input"].map((side) => {
       byId(`${side}-caption`).textContent = `Largest ${side} weights of pair ${index + 1}`;
-      return drawWeights(byId(`${side}-weights`), weights[index]?.[`${side}s`] ?? []);
+      return drawWeights(byId(`${side}-weights`), weights[index][`${side}s`]);
     });
     return Promise.all(drawn);
   }

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 from monitor.service.live import add_routes
 from tests.support.pages import Watched, browse, traces
 
-ODD_NAME = "<i>west</i>/#1 & 2+"
+ODD_NAME = "west<i>end</i>/#1 & 2+"
 
 
 @pytest.fixture

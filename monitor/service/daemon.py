@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, suppress
+from itertools import compress, starmap
 from typing import Protocol
 
 from monitor.config.settings import Settings
@@ -74,21 +75,22 @@ class Daemon:
 
     async def _consume(self, source: Source) -> None:
         """Each turn is scored off the event loop, while the turn before it is being committed."""
-        committing: asyncio.Future[list[None]] = asyncio.gather()
+        committing = asyncio.create_task(self._commit(source, []))
         try:
             async for deliveries in source.deliveries(self.stopping):
                 commits = await asyncio.to_thread(_step, deliveries)
                 if commits or committing.done():
                     await committing
-                    committing = asyncio.gather(*(self._commit(source, *each) for each in commits))
+                    committing = asyncio.create_task(self._commit(source, commits))
                 self.beat()
             await committing
         finally:
-            if not committing.cancel() and not committing.cancelled():
-                committing.exception()
+            committing.cancel()
+            await asyncio.gather(committing, return_exceptions=True)
 
-    async def _commit(self, source: Source, shard: Shard, commit: Commit) -> None:
-        if await source.commit(shard, commit):
+    async def _commit(self, source: Source, commits: list[tuple[Shard, Commit]]) -> None:
+        succeeded = await asyncio.gather(*starmap(source.commit, commits))
+        for shard, commit in compress(commits, succeeded):
             self._count(commit)
             self._remember(commit)
             _log(shard, commit)

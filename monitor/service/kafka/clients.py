@@ -3,14 +3,16 @@
 import asyncio
 import ssl
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.helpers import create_ssl_context
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from monitor.config.service import KafkaSettings
 from monitor.errors import InputError, MonitorError
@@ -28,6 +30,16 @@ NOT_ALLOWED = (
 )
 
 _closing: set[asyncio.Task[None]] = set()
+
+
+def _contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
+    marker = next(batch, None)
+    return marker is not None and bool(ControlRecord.parse(marker.key) == ABORT_MARKER)
+
+
+# Compaction can leave a transaction marker's batch empty. aiokafka's own method raises at one, which would
+# make the topic unreadable from there on; Kafka's Java client passes over it, as this does.
+PartitionRecords._contains_abort_marker = _contains_abort_marker
 
 
 def connection_options(kafka: KafkaSettings) -> dict[str, Any]:

@@ -1,48 +1,66 @@
 """From checks to conditions: one for an event, however the checks flicker.
 
-quiet   → firing   the check has been beyond its alert limit for FIRE_RECORDS more records than within it
-firing  → quiet    it has been well within for RESOLVE_RECORDS, a relapse costing RELAPSE of them
+A condition changes when its evidence reaches ENOUGH. Each record adds evidence by where its check stands,
+as a multiple of the alert limit:
+
+                 below CALM   to UNEASY   to 1   above 1
+    while quiet      −8          −8        +2      +8
+    while firing     +1          −6        −6      −6
 """
 
 from monitor.engine.state import ALARM_BEGAN, ALARM_ENDED, INPUTS, PROCESS, REVIEW, Progress, Watch
+from monitor.model.checks import gross_limit
 from monitor.model.compiler import compiled
-from monitor.model.state import LEVEL, RUNNING, Model, Scratch
+from monitor.model.state import INSTANT, LEVEL, RUNNING, Model, Scratch
 
-FIRE_RECORDS = 8
-RESOLVE_RECORDS = 60
-RELAPSE = 6
-CALM = 0.8  # of the alert limit
+CALM, UNEASY = 0.8, 0.85
+ENOUGH = 64
+FIRE_RECORDS = 8  # the fewest in which a condition can fire
+SUSPICION = 20  # evidence at which learning stops
+EXTRAPOLATION = 1.5  # the process gets this much more room while its inputs are far from what was learned
 REVIEW_AGE = 48  # records into an alarm
 
 
 @compiled
 def decide(watch: Watch, progress: Progress, model: Model, scratch: Scratch) -> None:
-    before = watch.conditions
-    for index, condition, check in ((0, PROCESS, RUNNING), (1, INPUTS, LEVEL)):
-        ratio, evidence = scratch.checks[check] / model.alert_limits[check], watch.evidence[index]
-        if watch.conditions & condition:
-            evidence = evidence + 1 if ratio < CALM else max(evidence - RELAPSE, 0)
-            change = evidence >= RESOLVE_RECORDS
-        else:
-            if evidence == 0:
-                watch.onsets[index] = progress.time
-            evidence = evidence + 1 if ratio > 1 else max(evidence - 1, 0)
-            # A fault that upsets the process often moves its inputs too, and that is one event.
-            change = evidence >= FIRE_RECORDS and not watch.conditions & PROCESS
-        watch.evidence[index] = (
-            0 if change else min(evidence, RESOLVE_RECORDS if before & condition else FIRE_RECORDS)
-        )
-        if change:
-            watch.conditions ^= condition
-            progress.unreported = 1
-    alarmed, was_alarmed = watch.conditions & (PROCESS | INPUTS), before & (PROCESS | INPUTS)
-    watch.alarm_age = watch.alarm_age + 1 if alarmed else 0
-    if alarmed and not was_alarmed:
+    before, checks = watch.conditions & (PROCESS | INPUTS), scratch.checks
+    process = checks[RUNNING] / model.alert_limits[RUNNING]
+    if checks[INSTANT] > gross_limit(model):  # running means are clipped, and may never reach a high limit
+        process = max(process, checks[INSTANT] / gross_limit(model))
+    _weigh(watch, progress, 0, PROCESS, process / EXTRAPOLATION if before == INPUTS else process)
+    # A fault that upsets the process often moves its inputs too, and that is one event.
+    excused = watch.conditions & (PROCESS | INPUTS) == PROCESS
+    _weigh(watch, progress, 1, INPUTS, 0.0 if excused else checks[LEVEL] / model.alert_limits[LEVEL])
+
+    after = watch.conditions & (PROCESS | INPUTS)
+    watch.alarm_age = watch.alarm_age + 1 if after else 0
+    if after and not before:
         progress.events |= ALARM_BEGAN | REVIEW
-    elif was_alarmed and not alarmed:
+    elif before and not after:
         progress.events |= ALARM_ENDED
     elif watch.alarm_age == REVIEW_AGE:
         progress.events |= REVIEW
+
+
+@compiled
+def _weigh(watch: Watch, progress: Progress, index: int, condition: int, ratio: float) -> None:
+    if watch.conditions & condition:
+        weight = 1 if ratio < CALM else -6
+    else:
+        weight = 8 if ratio > 1 else 2 if ratio > UNEASY else -8
+        if watch.evidence[index] == 0:
+            watch.onsets[index] = progress.time
+    watch.evidence[index] = max(watch.evidence[index] + weight, 0)
+    if watch.evidence[index] >= ENOUGH:
+        watch.evidence[index] = 0
+        watch.conditions ^= condition
+        progress.unreported = 1
+
+
+@compiled
+def suspicious(watch: Watch) -> bool:
+    """Whether a process alarm is building up."""
+    return watch.evidence[0] >= SUSPICION and not watch.conditions & PROCESS
 
 
 @compiled

@@ -12,7 +12,6 @@ from monitor.model.diagnosis import diagnose, diagnose_inputs
 from monitor.model.drift import drift
 from monitor.model.learning import held_rows
 from monitor.model.state import Model
-from monitor.model.warmup import setpoints_of
 
 MOST_SUSPECTS = 3
 RUNNER_UP = 0.3  # of the first suspect's evidence
@@ -30,9 +29,7 @@ def explain(kind: Kind, settings: ModelSettings, model: Model) -> tuple[str, tup
         creep, shift = drift(model)
         evidence, expected = creep**2, values - shift
     else:
-        evidence, expected = (diagnose if kind == "process" else diagnose_inputs)(
-            model, setpoints_of(settings)
-        )
+        evidence, expected = (diagnose if kind == "process" else diagnose_inputs)(model)
         names, values = settings.tags, held_rows(model)[-1, model.present]
         # A missing value cannot be the cause, and what was learned in its place is no reading.
         absent = np.isnan(model.history[model.newest, : len(evidence)])

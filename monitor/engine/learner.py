@@ -13,7 +13,7 @@ from monitor.errors import CommandRefusedError
 from monitor.model.batch import ages_of
 from monitor.model.drift import accept_baseline, drift
 from monitor.model.learning import held_rows
-from monitor.model.limits import set_gains, set_limits
+from monitor.model.limits import set_limits
 from monitor.model.refit import refit
 from monitor.model.screening import resolutions
 from monitor.model.state import Model
@@ -47,7 +47,6 @@ class Learner:
     def refit(self, settings: ModelSettings, progress: Progress) -> None:
         assert self.model is not None
         refit(self.model, setpoints_of(settings))
-        set_gains(self.model)
         set_limits(self.model, settings.false_alarm_rate, _alert_interval(settings, progress))
         drifting = self.watch.conditions & DRIFT
         if (drift(self.model)[0].max() > (DRIFT_RESOLVES if drifting else 1.0)) != bool(drifting):

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from monitor.engine.state import TAG_REVIVED, Progress, Watch
+from monitor.engine.state import PROCESS, TAG_REVIVED, Progress, Watch
 from monitor.model.compiler import compiled
 from monitor.model.packed import Counts, Matrix, Vector
 
 FROZEN, LOST = 1, 2
 LEAST_SILENCE = 30  # records, before any tag is frozen or lost
+DOUBT = 200  # records of rest in which the outputs can give a frozen input away
 PATIENCE = 5  # times the longest pause of normal running
 LEAST_LEVELS, LEAST_CHANGES = 8, 15  # a tag with fewer is a switch, a coarse reading or at rest
 LEAST_PRESENCE = 0.3  # share of the warm-up in which a tag must have a value to be modelled
@@ -36,11 +37,11 @@ def learn_habits(watch: Watch, values: Matrix, setpoints: Counts, time: int) -> 
 
 @compiled
 def watch_sensors(
-    watch: Watch, progress: Progress, values: Vector, zero: float, inputs: int, upset: bool
+    watch: Watch, progress: Progress, values: Vector, zero: float, inputs: int, suspect: int
 ) -> bool:
     """Blank the values that cannot be trusted. Returns whether a tag has just lost trust.
 
-    An input at rest is usually telling the truth, so it loses trust only if the outputs are `upset`.
+    An input at rest is usually telling the truth, so it loses trust only if it soon becomes the `suspect`.
     """
     last, still, absent, faults, distrusted = (
         watch.last,
@@ -69,9 +70,15 @@ def watch_sensors(
                 last[j], still[j], distrusted[j], changed_at[j] = value, 0, 0, time
             else:
                 still[j] += 1
-                if still[j] > 2 * usual_still[j] + 1 and not distrusted[j] and (j >= inputs or upset):
+                if (
+                    still[j] > 2 * usual_still[j] + 1
+                    and not distrusted[j]
+                    and (j >= inputs or (j == suspect and still[j] < DOUBT))
+                ):
                     distrusted[j], newly_distrusted = 1, True
-                fault = FROZEN if still[j] >= max(LEAST_SILENCE, PATIENCE * usual_still[j]) else 0
+                # During an upset, valves rest at their stops and instruments at the ends of their range.
+                frozen = still[j] >= max(LEAST_SILENCE, PATIENCE * usual_still[j])
+                fault = FROZEN if frozen and (faults[j] or not watch.conditions & PROCESS) else 0
             if unlearned[j] and faults[j] == LOST:
                 progress.events |= TAG_REVIVED
             if distrusted[j] or unlearned[j]:

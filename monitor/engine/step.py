@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from monitor.engine.clock import ACCEPTED, SECOND, admit
-from monitor.engine.conditions import decide, stand_down
+from monitor.engine.conditions import decide, stand_down, suspicious
 from monitor.engine.records import NO_TIME, State
 from monitor.engine.sensors import watch_sensors
 from monitor.engine.state import (
@@ -31,9 +31,9 @@ from monitor.model.algebra import copy, fill
 from monitor.model.checks import blame, check, reset_running
 from monitor.model.compiler import compiled, entry_point
 from monitor.model.innovation import forget_lags, innovate, standardise, write_expected, write_variates
-from monitor.model.learning import discard_held, hold
+from monitor.model.learning import discard_held, doubt_held, hold
 from monitor.model.packed import Counts, Matrix, Vector
-from monitor.model.state import CHECKS, INSTANT, Model, Scratch, model_at, scratch_at
+from monitor.model.state import CHECKS, INSTANT, RUNNING, Model, Scratch, model_at, scratch_at
 
 PROGRESS, WATCH, MODEL, SAMPLE = range(4)  # the addresses that make up a stream; 0 for a part it lacks
 STATE, SUSPECT, ALARM = range(3)  # columns of `marks`
@@ -155,11 +155,9 @@ def _monitor(
     marks: Counts,
     numbers: Vector,
 ) -> int:
-    zero, upset = (
-        math.nan if rules.logarithms else 0.0,
-        watch.evidence[0] > 0 and not watch.conditions & PROCESS,
-    )
-    if watch_sensors(watch, progress, scratch.values, zero, rules.inputs, upset):
+    zero = math.nan if rules.logarithms else 0.0
+    suspect = blame(model, scratch, RUNNING) if suspicious(watch) else -1
+    if watch_sensors(watch, progress, scratch.values, zero, rules.inputs, suspect):
         reset_running(model)  # what they hold is the frozen tag's doing
         discard_held(model)
     if not _has_outputs(rules, scratch, progress):
@@ -196,6 +194,8 @@ def _monitor(
     progress.elapsed = 0.0
     if progress.held or watch.conditions & (PROCESS | INPUTS):
         discard_held(model)
+    elif suspicious(watch):
+        doubt_held(model)
     elif model.news >= 1:
         progress.events |= REFIT_DUE
     return SCORED

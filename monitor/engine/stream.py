@@ -70,7 +70,7 @@ class Stream:
         if self.mode is None and (unnamed := self.learners.get(None)) and unnamed.model is None:
             del self.learners[None]
         if (left := self.learner) and left.model:
-            left.model.held_tainted = left.model.held_count  # the change-over is not normal running
+            left.model.held_doubted = left.model.held_count  # the change-over is not normal running
         if mode not in self.learners and len(self.learners) < MOST_MODES:
             self.learners[mode] = Learner.new(self.settings)
         self.mode = mode

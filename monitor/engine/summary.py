@@ -8,7 +8,7 @@ from monitor.engine.status import StreamStatus
 from monitor.engine.stream import Stream
 from monitor.model.describe import describe
 from monitor.model.description import Description
-from monitor.model.refit import blended_covariance, plain_projection
+from monitor.model.refit import blended, plain_projection
 from monitor.model.state import layout_in
 
 
@@ -44,5 +44,5 @@ def description_of(stream: Stream) -> Description | None:
     if learner is None or (live := learner.model) is None:
         return None
     model = live.copy()
-    projection = plain_projection(model, model.mean, blended_covariance(model), model.weight)
+    projection = plain_projection(model, model.mean, blended(model, model.covariance), model.weight)
     return describe(stream.settings, layout_in(model), model.mean, projection, model.weight)

@@ -26,6 +26,12 @@ def copy(target: Vector, source: Vector) -> None:
 
 
 @compiled
+def scale(target: Vector, factor: float) -> None:
+    for i in range(len(target)):
+        target[i] *= factor
+
+
+@compiled
 def blend(target: Vector, keep: float, source: Vector, gain: float) -> None:
     """target = keep · target + gain · source"""
     for i in range(len(target)):

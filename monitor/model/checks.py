@@ -12,8 +12,9 @@ from monitor.model.compiler import compiled
 from monitor.model.state import ENERGY_SPREAD, INSTANT, LEVEL, POWER, RUNNING, SHIFT_SPREAD, Model, Scratch
 
 ENERGY_RATE = 0.08
-SHIFT_RATE = 0.05
+SHIFT_RATE = 0.06
 SHIFT_RECORDS = (2 - SHIFT_RATE) / SHIFT_RATE  # as many as a plain mean of the same variance has
+EXTRAPOLATION_DOUBT = 2.0  # times the textbook error of the coefficients, since no model is exact
 CLIP = 4.0  # on what enters a running mean
 CEILING = 1.6  # times the alert limit; a running check that climbed higher would take long to come down
 GROSS = 1.5  # times the outlier limit
@@ -30,6 +31,11 @@ def reset_running(model: Model) -> None:
 
 
 @compiled
+def gross_limit(model: Model) -> float:
+    return max(LEAST_GROSS, GROSS * model.limits[INSTANT])
+
+
+@compiled
 def check(model: Model, scratch: Scratch) -> None:
     """Fill in `checks`, `gross` and `scale_terms` from the standardised record."""
     residuals, gain, checks = scratch.residuals, model.gains[POWER], scratch.checks
@@ -39,7 +45,7 @@ def check(model: Model, scratch: Scratch) -> None:
     for j in range(2 * model.inputs):
         level = max(level, abs(scratch.levels[j]))
     checks[INSTANT], checks[LEVEL] = instant, level
-    gross = instant > max(LEAST_GROSS, GROSS * model.limits[INSTANT])
+    gross = instant > gross_limit(model)
     scratch.gross = gross or level > GROSS * model.limits[LEVEL]
     lone = gross and model.since_gross >= GLITCH_SPACING
     model.since_glitch = 0 if lone else model.since_glitch + 1
@@ -57,10 +63,13 @@ def _advance(model: Model, scratch: Scratch, share: float, clip: float) -> None:
     energy_rate, shift_rate = share * ENERGY_RATE, share * SHIFT_RATE
     blend(input_shift, 1 - shift_rate, scratch.white, shift_rate / math.sqrt(scratch.leverage))
     # Errors in the coefficients do not average out while the inputs stay away from their mean.
-    allowance = 1 / math.sqrt(1 + SHIFT_RECORDS * dot(input_shift, input_shift) / model.fitted_weight)
+    allowance = 1 / math.sqrt(
+        1 + EXTRAPOLATION_DOUBT * SHIFT_RECORDS * dot(input_shift, input_shift) / model.fitted_weight
+    )
     for j in range(len(energy)):
-        z = clip * residuals[j] * gains[POWER, j]
-        square = z * z + (1 - visible[j])
+        # What a missing tag leaves of a direction may be slow, and unlike what was calibrated.
+        z = clip * residuals[j] * gains[POWER, j] * visible[j]
+        square = z * z + (1 - visible[j] ** 2)
         energy[j] += energy_rate * (square - energy[j])
         shift[j] += shift_rate * (z - shift[j])
         terms[POWER, j] = square
@@ -77,7 +86,7 @@ def _advance(model: Model, scratch: Scratch, share: float, clip: float) -> None:
         factor = ceiling / running
         for j in range(len(energy)):
             shift[j] *= factor
-            energy[j] = min(energy[j], (1 + terms[ENERGY_SPREAD, j] * factor) ** 2)
+            energy[j] = min(energy[j], 1 + (energy[j] - 1) * factor * factor)
 
 
 @compiled
@@ -102,6 +111,8 @@ def blame(model: Model, scratch: Scratch, which: int) -> int:
 @compiled
 def _instant_share(model: Model, scratch: Scratch, tag: int) -> float:
     """The tag's z-score given everything else. A wrong input is also at odds with its own past."""
+    if model.is_setpoint[tag]:
+        return abs(scratch.residuals[tag]) - 0.5
     direction = model.whitener[model.present[tag], model.present[tag] :]
     z = abs(dot(direction, scratch.white[model.present[tag] :])) / math.sqrt(dot(direction, direction))
     return z - 0.5 if tag < model.inputs else z

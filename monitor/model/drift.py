@@ -5,7 +5,7 @@ import numpy as np
 from monitor.model.checks import SHIFT_RECORDS
 from monitor.model.learning import RECENT_RECORDS
 from monitor.model.packed import Vector
-from monitor.model.refit import fit_residuals
+from monitor.model.refit import fit_residuals, stage
 from monitor.model.state import SHIFT_SPREAD, Model, layout_in
 
 HARMLESS_LEVEL = 3.0  # standard deviations of the output, given the inputs
@@ -19,6 +19,7 @@ def accept_baseline(model: Model) -> None:
     model.baseline_weight = model.weight
     model.baseline_mean[:] = model.recent_mean[:] = model.mean
     model.baseline_covariance[:] = model.covariance
+    stage(model)
     projection = fit_residuals(model, model.mean, model.covariance, model.weight)
     residual = projection.whitener[:, layout.regressors :]
     steps = slice(layout.tags + layout.inputs, 2 * layout.tags)

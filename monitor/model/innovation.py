@@ -6,7 +6,7 @@ space that removes the missing columns' directions, which also tells how much va
 
 import math
 
-from monitor.model.algebra import add_product, blend, copy, dot, fill
+from monitor.model.algebra import add_product, blend, copy, dot, fill, scale
 from monitor.model.compiler import compiled
 from monitor.model.packed import Vector
 from monitor.model.state import LEADING_PAIRS, Model, Scratch, next_random
@@ -66,7 +66,7 @@ def _project_out_missing(model: Model, scratch: Scratch) -> None:
             triangle[j, i] = dot(done, tail)
             blend(tail, 1.0, done, -triangle[j, i])
         triangle[i, i] = math.sqrt(dot(direction, direction))
-        blend(direction, 1 / triangle[i, i], scratch.white, 0.0)
+        scale(direction, 1 / triangle[i, i])
         scratch.coordinates[i] = -dot(direction, scratch.white)
         blend(scratch.white[:size], 1.0, direction, scratch.coordinates[i])
 
@@ -101,13 +101,13 @@ def _project_residual(model: Model, scratch: Scratch) -> None:
 
 @compiled
 def write_expected(model: Model, scratch: Scratch, expected: Vector) -> None:
-    """Outputs given all regressors; inputs given the inputs before them and their past."""
+    """Outputs given all regressors; inputs given earlier ones and their past; set-points as they are."""
     inputs, tags, present, centre = model.inputs, len(model.present), model.present, model.centre
     centred, white, residuals = scratch.centred, scratch.white, scratch.residuals
     input_deviation, residual_deviation = model.input_deviation, model.residual_deviation
     for j in range(tags):
         if j < inputs:
-            surprise = white[present[j]] * input_deviation[j]
+            surprise = 0.0 if model.is_setpoint[j] else white[present[j]] * input_deviation[j]
         else:
             surprise = residuals[2 * tags + j - inputs] * residual_deviation[j - inputs]
         expected[j] = centre[present[j]] + (centred[present[j]] - surprise)
@@ -132,7 +132,7 @@ def standardise(model: Model, scratch: Scratch) -> None:
     for j in range(len(model.energy)):
         seen = visible[j] > LEAST_VISIBLE
         residuals[j] = residuals[j] / math.sqrt(visible[j] * leverage) if seen else 0.0
-        visible[j] = 1.0 if seen else 0.0
+        visible[j] = visible[j] if seen else 0.0
     inputs, first = model.inputs, len(model.input_shift) - model.inputs
     levels, offsets = scratch.levels[: 3 * inputs], scratch.spare[:inputs]
     for j in range(inputs):

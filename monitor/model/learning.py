@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from monitor.model.algebra import blend, fill
+from monitor.model.algebra import blend, fill, scale
 from monitor.model.compiler import compiled
 from monitor.model.innovation import write_completed
 from monitor.model.limits import count
@@ -29,7 +29,6 @@ from monitor.model.state import (
 )
 
 WEIGHT, DECAY = CHECKS, CHECKS + 1  # places in `held_notes`
-REFIT_SHARE = 0.1  # of new weight
 STRANGE_LEVERAGE = 5.0
 STRANGE_RUN = 5  # records for which inputs must stay far out before they are believed
 RECENT_RECORDS = 200.0
@@ -43,7 +42,13 @@ def held_rows(model: Model) -> Matrix:
 
 @compiled
 def discard_held(model: Model) -> None:
-    model.held_tainted = model.held_count
+    model.held_doubted = model.held_discarded = model.held_count
+
+
+@compiled
+def doubt_held(model: Model) -> None:
+    """If no alarm follows they were normal after all, and limits that left them out would be too tight."""
+    model.held_doubted = model.held_count
 
 
 @compiled
@@ -60,8 +65,8 @@ def hold(model: Model, scratch: Scratch, decay: float) -> None:
     """Queue the scored record. `decay` is the forgetting since the record before, in half-lives."""
     place = (model.held_first * BLOCK + model.held_count) % (HELD_BLOCKS * BLOCK)
     if place % BLOCK == 0:
-        for scale in range(SCALES):
-            fill(model.held_scales[place // BLOCK * SCALES + scale], 0.0)
+        for row in range(SCALES):
+            fill(model.held_scales[place // BLOCK * SCALES + row], 0.0)
     add_scale_terms(model, scratch, place // BLOCK)
     write_completed(model, scratch, model.held[place])
     model.strange_run = model.strange_run + 1 if scratch.leverage > STRANGE_LEVERAGE else 0
@@ -75,9 +80,12 @@ def hold(model: Model, scratch: Scratch, decay: float) -> None:
     model.news += notes[WEIGHT] * min(max(scratch.leverage - 1 - 4 * usual, 0.0), 1 / (HELD_BLOCKS * BLOCK))
     model.held_count += 1
     if model.held_count == HELD_BLOCKS * BLOCK:
-        if model.held_tainted == 0:
+        if model.held_doubted == 0:
             _learn_oldest(model, scratch)
-        model.held_tainted = max(model.held_tainted - BLOCK, 0)
+        if model.held_discarded == 0:
+            _count_oldest(model)
+        model.held_doubted = max(model.held_doubted - BLOCK, 0)
+        model.held_discarded = max(model.held_discarded - BLOCK, 0)
         model.held_first = (model.held_first + 1) % HELD_BLOCKS
         model.held_count -= BLOCK
 
@@ -99,21 +107,25 @@ def _learn_oldest(model: Model, scratch: Scratch) -> None:
 
     # The fit improves as records come, so the scales forget the early ones faster than it does.
     model.scale_weight = min(model.scale_weight + BLOCK / 2, SCALE_MEMORY)
-    for scale in range(SCALES):
-        gain = 1 / model.scale_weight / (model.optimism if scale == POWER else 1.0)
+    for row in range(SCALES):
+        gain = 1 / model.scale_weight / (model.optimism if row == POWER else 1.0)
         blend(
-            model.scales[scale],
+            model.scales[row],
             1 - BLOCK / model.scale_weight,
-            model.held_scales[block * SCALES + scale],
+            model.held_scales[block * SCALES + row],
             gain,
         )
-    for which in range(CHECKS):
-        histogram = model.histograms[which]
-        blend(histogram, 1 - BLOCK / model.histogram_memory, histogram, 0.0)
-        for r in range(BLOCK):
-            count(histogram, notes[r, which], 1.0)
 
-    model.learned += BLOCK
     # Streams that started together must not all refit at the same moment.
     model.random += int(4 * notes[0, INSTANT]) & 7
-    model.news += BLOCK / (REFIT_SHARE * model.weight) * 2 * next_random(model)
+    model.news += BLOCK / model.refit_records * 2 * next_random(model)
+
+
+@compiled
+def _count_oldest(model: Model) -> None:
+    notes = model.held_notes[model.held_first * BLOCK :]
+    for which in range(CHECKS):
+        histogram = model.histograms[which]
+        scale(histogram, 1 - BLOCK / model.histogram_memory)
+        for r in range(BLOCK):
+            count(histogram, notes[r, which], 1.0)

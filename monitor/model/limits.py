@@ -10,29 +10,24 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.model.checks import ENERGY_RATE, SHIFT_RECORDS
 from monitor.model.compiler import compiled, entry_point
 from monitor.model.packed import Vector
 from monitor.model.state import (
-    ENERGY_SPREAD,
     HISTOGRAM_BINS,
     INSTANT,
     LEVEL,
-    POWER,
     RUNNING,
-    SHIFT_SPREAD,
     Model,
     model_at,
 )
 
 LOWEST, BIN_WIDTH = math.log(0.5), 0.05  # bins are even in the logarithm
-TAIL_RECORDS = 12.0  # with fewer than these beyond a limit, the tail is extrapolated
-CLUMP = 4.0  # records of a running check that are worth one independent record
+TAIL_RECORDS, CLUMPED_TAIL_RECORDS = 12.0, 24.0  # with fewer beyond a limit, the tail is extrapolated
 RUNNING_BUDGET, LEVEL_BUDGET, LEAST_INSTANT_BUDGET = 0.4, 0.1, 0.3
+UNPROVEN_RECORDS = 1500.0
+YOUTH = 0.6  # how much more an alert takes from a model with as many columns as records
 LEAST_LEVEL_LIMIT = 4.5
-LEAST_POWER = 0.6
-LEAST_SHIFT_VARIANCE = 0.25  # of white noise's; over-differenced noise has less than white
-PRIOR_RECORDS = 150.0
+ALERT_RECORDS = 5.0  # beyond the alert limit for each alert, at the least
 
 
 @compiled
@@ -77,16 +72,18 @@ def _rate_above(histogram: Vector, limit: float) -> float:
 @entry_point
 def _set_limits(address: int, rate: float, alert_rate: float, textbook: Vector) -> None:
     model = model_at(address)
-    left = rate
+    left, youth = rate, 1 + YOUTH * min(len(model.mean) / model.fitted_weight, 0.5)
     for which, budget in ((RUNNING, RUNNING_BUDGET), (LEVEL, LEVEL_BUDGET)):
         histogram = model.histograms[which]
         model.limits[which] = max(
-            textbook[which - 1], _limit_for(histogram, budget * rate, CLUMP * TAIL_RECORDS / 2)
+            textbook[which - 1], _limit_for(histogram, budget * rate, CLUMPED_TAIL_RECORDS)
         )
         model.alert_limits[which] = max(
-            textbook[which + 1], _limit_for(histogram, alert_rate, CLUMP * TAIL_RECORDS / 2)
+            textbook[which + 1] * youth, _limit_for(histogram, alert_rate, CLUMPED_TAIL_RECORDS)
         )
-        left -= _rate_above(histogram, model.limits[which])
+        # The warm-up understates these rates, since it also set the scales.
+        unproven = budget * rate * UNPROVEN_RECORDS / (UNPROVEN_RECORDS + _total(histogram))
+        left -= max(_rate_above(histogram, model.limits[which]), unproven)
     left = max(left, LEAST_INSTANT_BUDGET * rate)
     model.limits[INSTANT] = _limit_for(model.histograms[INSTANT], left, TAIL_RECORDS)
 
@@ -96,36 +93,11 @@ def _textbook(inputs: int, directions: int, rate: float, alert_rate: float) -> V
     """Running and level limits for outliers, then for alerts, by Bonferroni's bound on normal noise."""
     tests = np.array([3 * directions, 4 * max(inputs, 1)] * 2)
     limits = -ndtri(np.array([RUNNING_BUDGET * rate, LEVEL_BUDGET * rate, alert_rate, alert_rate]) / tests)
-    return np.maximum(limits, [0, LEAST_LEVEL_LIMIT] * 2)
+    floored: Vector = np.maximum(limits, [0, LEAST_LEVEL_LIMIT] * 2)
+    return floored
 
 
 def set_limits(model: Model, rate: float, alert_interval: float) -> None:
-    # An alert needs several records in a row beyond its limit, so one in 10,000 alerts less often than that.
-    alert_rate = float(f"{min(ALERT_RECORDS / alert_interval, 0.05):.2g}")
+    alert_rate = float(f"{min(ALERT_RECORDS / alert_interval, 0.05):.2g}")  # rounded, for the cache
     _set_limits(model.address, rate, alert_rate, _textbook(model.inputs, len(model.energy), rate, alert_rate))
     model.histogram_memory = max(5000.0, 40 / rate)
-
-
-ALERT_RECORDS = 5.0
-SHIFT_TOLERANCE = 0.0
-_WHITE = np.array([[1.0], [ENERGY_RATE / (2 - ENERGY_RATE) / 2], [1 / SHIFT_RECORDS]])
-_LEAST = _WHITE * [[LEAST_POWER], [1.0], [LEAST_SHIFT_VARIANCE]]
-
-
-def set_gains(model: Model) -> None:
-    """From each direction's measured scales, leaning on those of white noise while there are few records."""
-    prior = PRIOR_RECORDS / (PRIOR_RECORDS + model.scale_weight)
-    variance = np.maximum(model.scales, np.maximum(_LEAST, model.scales + prior * (_WHITE - model.scales)))
-    model.optimism = _optimism(model)
-    variance[POWER] *= model.optimism
-    variance[SHIFT_SPREAD] += SHIFT_TOLERANCE**2
-    model.gains[:] = variance**-0.5
-
-
-def _optimism(model: Model) -> float:
-    """How much larger a residual's variance is on new records than on those that were fitted."""
-    left = max(1 - len(model.mean) / model.fitted_weight, 0.5)
-    return (1 - len(model.input_shift) / max(model.fitted_weight, 2 * len(model.mean))) / left**2
-
-
-__all__ = ["ENERGY_SPREAD"]

@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from monitor.model.algebra import add_product, blend, fill
+from monitor.model.algebra import add_product, blend, fill, scale
 from monitor.model.compiler import compiled
 from monitor.model.packed import Matrix, Vector
 from monitor.model.state import Model, Scratch
@@ -38,15 +38,13 @@ def add_block(model: Model, scratch: Scratch, rows: Matrix, weights: Vector, kep
         root = math.sqrt(weights[r] / total)
         blend(deviations[r, :size], root, step, -root)
     blend(mean, 1.0, step, added / total)
-    blend(step, math.sqrt(kept * added) / total, mean, 0.0)
+    scale(step, math.sqrt(kept * added) / total)
     column, keep = scratch.spare[: count + 1], kept / total
     for c in range(size):
         for r in range(count + 1):
             column[r] = deviations[r, c]
-        row = covariance[c]
-        for j in range(c, size):
-            row[j] *= keep
-        add_product(row, column, deviations, c, 0)
+        scale(covariance[c, c:], keep)
+        add_product(covariance[c], column, deviations, c, 0)
 
 
 def batch_moments(rows: Matrix) -> tuple[Vector, Matrix]:

@@ -3,7 +3,9 @@
 import numpy as np
 
 from monitor.model.canonical import canonical_pairs, omegas
+from monitor.model.gains import set_gains
 from monitor.model.layout import Layout
+from monitor.model.moments import symmetric
 from monitor.model.packed import Counts, Matrix, Vector
 from monitor.model.projection import Projection, least_floor, project, spectral_radius
 from monitor.model.state import LEADING_PAIRS, Model, layout_in
@@ -13,24 +15,43 @@ WANDER = 100.0  # variance of the unknown offset in a wandering level, relative 
 ERROR_FLOOR = 0.002  # past errors are nearly collinear with past outputs when orders are generous
 LARGEST_MA_ROOT = 0.98
 SHRINKAGE = 0.1
+LEVEL_FLOOR = 1e-4  # inputs are judged by where they are, not by fine relations among them
+REFIT_SHARE = 0.1  # of the weight
+STAGING_RECORDS = 250.0
+SETTLED_WEIGHT = 4000.0  # from so many records, the lags themselves tell how firmly a level is held
 
 
-def blended_covariance(model: Model) -> Matrix:
-    return model.covariance + BASELINE_SHARE * (model.baseline_covariance - model.covariance)
+def blended(model: Model, covariance: Matrix) -> Matrix:
+    return covariance + BASELINE_SHARE * (model.baseline_covariance - covariance)
+
+
+def stage(model: Model) -> None:
+    """Set aside what has been learned, for the next refit."""
+    model.staged_weight, model.staged_scale_weight = model.weight, model.scale_weight
+    model.staged_mean[:], model.staged_covariance[:] = model.mean, model.covariance
+    model.staged_scales[:] = model.scales
 
 
 def refit(model: Model, setpoints: Counts) -> None:
-    covariance = blended_covariance(model)
-    projection = fit_residuals(model, model.mean, covariance, model.weight)
-    if model.wandering.any():
-        projection = plain_projection(model, model.mean, covariance, model.weight)
+    if model.wanders and model.weight > max(SETTLED_WEIGHT, 2 * model.baseline_weight):
+        model.wandering[:] = model.wanders = 0
+    model.news, model.refit_records = 0.0, REFIT_SHARE * model.weight
+    if model.wanders:  # a plant that is known to creep is followed without delay
+        stage(model)
+    else:
+        model.refit_records = max(model.refit_records, min(STAGING_RECORDS, model.weight / 2))
+    mean, covariance, weight = model.staged_mean, blended(model, model.staged_covariance), model.staged_weight
+    projection = fit_residuals(model, mean, covariance, weight)
+    if model.wanders:
+        projection = plain_projection(model, mean, covariance, weight)
     _set_variates(model, projection)
     # Inputs are judged against the baseline as much as the present, or a resting one would have no room.
     inputs = slice(len(model.input_shift) - model.inputs, len(model.input_shift))
     half = (model.baseline_mean[inputs] - model.mean[inputs]) / 2
     pooled = (model.covariance[inputs, inputs] + model.baseline_covariance[inputs, inputs]) / 2
     fit_levels(model, model.mean[inputs] + half, pooled + half[:, None] * half, setpoints)
-    model.news = 0.0
+    set_gains(model)
+    stage(model)
 
 
 def plain_projection(model: Model, mean: Vector, covariance: Matrix, weight: float) -> Projection:
@@ -56,7 +77,7 @@ def invertible_projection(layout: Layout, covariance: Matrix, floor: Vector) -> 
 
 
 def fit_residuals(model: Model, mean: Vector, covariance: Matrix, weight: float) -> Projection:
-    if model.wandering.any():
+    if model.wanders:
         # An unknown offset common to all lags of a tag leaves its changes to be judged, but not its level.
         layout = layout_in(model)
         offsets = WANDER * model.wandering * covariance.diagonal()[layout.present]
@@ -69,6 +90,9 @@ def fit_residuals(model: Model, mean: Vector, covariance: Matrix, weight: float)
 def install(model: Model, mean: Vector, projection: Projection, weight: float) -> None:
     layout = layout_in(model)
     model.fitted_weight = weight
+    # Residuals are too small on fitted records, and too large on new ones. The inputs' part is the leverage's.
+    crowding = min(layout.size / weight, 0.5)
+    model.optimism = (1 - crowding * layout.input_columns / layout.size) / (1 - crowding) ** 2
     model.centre[:] = mean
     model.whitener[:] = projection.whitener
     residual = projection.whitener[:, layout.regressors :]
@@ -85,6 +109,8 @@ def install(model: Model, mean: Vector, projection: Projection, weight: float) -
 def fit_levels(model: Model, mean: Vector, covariance: Matrix, setpoints: Counts) -> None:
     """Each input given the set-points, each input given all others, and the whitened set-points."""
     inputs, fixed = model.inputs, len(setpoints)
+    model.is_setpoint[:] = 0
+    model.is_setpoint[setpoints] = 1
     if fixed == inputs:
         model.level_directions[:] = 0.0
         return
@@ -93,7 +119,7 @@ def fit_levels(model: Model, mean: Vector, covariance: Matrix, setpoints: Counts
     order = np.arange(inputs)
     if fixed:
         order = np.concatenate((setpoints, np.delete(order, setpoints)))
-        covariance = (np.triu(covariance) + np.triu(covariance, 1).T)[order][:, order]
+        covariance = symmetric(covariance)[order][:, order]
     projection = project(covariance, fixed, floor[order])
     whitener, directions = projection.whitener, np.zeros((inputs, 3 * inputs))
     white = np.concatenate((projection.residual_factor, whitener[fixed:, fixed:].T), axis=1)
@@ -102,9 +128,6 @@ def fit_levels(model: Model, mean: Vector, covariance: Matrix, setpoints: Counts
     directions[:, 2 * inputs : 2 * inputs + fixed] = whitener[:, :fixed]
     model.level_centre[:] = mean
     model.level_directions[order] = directions
-
-
-LEVEL_FLOOR = 1e-4
 
 
 def _set_variates(model: Model, projection: Projection) -> None:

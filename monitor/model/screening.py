@@ -9,7 +9,7 @@ from monitor.model.projection import Projection, least_floor, project
 
 WILD = 6.0  # standard deviations
 WANDER_STRETCHES, LEAST_STRETCH = 10, 30
-WANDER_SHARE = 0.5  # of an output's unexplained variance that must be slow
+WANDER_SHARE = 0.55  # of an output's unexplained variance that must be slow
 
 
 def wild_readings(values: Matrix) -> np.ndarray:

@@ -28,6 +28,7 @@ class Model(Packed):
     lags: Counts  # (d) Layout.lags
     sources: Counts  # (d) Layout.sources
     present: Counts  # (n) Layout.present
+    is_setpoint: Counts  # (n)
 
     # The last records as [inputs, outputs, errors], in a ring.
     history: Matrix
@@ -60,7 +61,8 @@ class Model(Packed):
     # Records that wait to be learned.
     held_count: int
     held_first: int
-    held_tainted: int  # the oldest so many are not to be learned
+    held_doubted: int  # the oldest so many are not to be learned
+    held_discarded: int  # and so many do not count towards the limits either
     strange_run: int
     random: int
     held: Matrix  # (HELD_BLOCKS · BLOCK, d)
@@ -69,7 +71,7 @@ class Model(Packed):
 
     # What has been learned.
     weight: float
-    learned: float  # records, without forgetting
+    refit_records: float  # the usual number between refits
     news: float  # since the last refit; the next is due at 1
     mean: Vector  # (d)
     covariance: Matrix  # (d, d) upper triangle
@@ -80,7 +82,16 @@ class Model(Packed):
     histograms: Matrix  # (CHECKS, HISTOGRAM_BINS)
     resolution: Vector  # (n) each tag's rounding step, or 0
     coarsening: Vector  # (n) variance of the rounding that a tag has gained since the warm-up
+    wanders: int  # whether any output does
     wandering: Counts  # (n) 1 for an output whose level the data do not pin down
+
+    # The same as it stood at the last refit. The next refit starts from this, so that a fault that creeps in
+    # has time to show before the fit follows it.
+    staged_weight: float
+    staged_mean: Vector
+    staged_covariance: Matrix
+    staged_scale_weight: float
+    staged_scales: Matrix
 
     # The accepted baseline, which does not adapt.
     baseline_weight: float
@@ -121,10 +132,12 @@ def new_model(layout: Layout) -> Model:
     size, tags, inputs, outputs = layout.size, layout.tags, layout.inputs, layout.outputs
     directions, square = 2 * tags + outputs, (size, size)
     model = Model.zeros(
-        **dict.fromkeys(("lags", "sources", "centre", "mean", "recent_mean", "baseline_mean"), size),
-        **dict.fromkeys(("whitener", "covariance", "baseline_covariance"), square),
-        **dict.fromkeys(("present", "resolution", "coarsening", "wandering"), tags),
-        **dict.fromkeys(("gains", "scales"), (SCALES, directions)),
+        **dict.fromkeys(
+            ("lags", "sources", "centre", "mean", "staged_mean", "recent_mean", "baseline_mean"), size
+        ),
+        **dict.fromkeys(("whitener", "covariance", "staged_covariance", "baseline_covariance"), square),
+        **dict.fromkeys(("present", "is_setpoint", "resolution", "coarsening", "wandering"), tags),
+        **dict.fromkeys(("gains", "scales", "staged_scales"), (SCALES, directions)),
         history=(layout.depth + 1, tags + outputs),
         directions=(outputs, directions),
         residual_deviation=outputs,

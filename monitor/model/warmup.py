@@ -5,6 +5,7 @@ by a model of the other stretches, and scales and limits are measured on those s
 """
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,18 +15,18 @@ from monitor.model.batch import completed_windows, interpolated
 from monitor.model.checks import check, reset_running
 from monitor.model.compiler import entry_point
 from monitor.model.drift import accept_baseline
+from monitor.model.gains import set_gains
 from monitor.model.innovation import forget_lags, innovate, standardise
 from monitor.model.layout import Layout, layout_of
 from monitor.model.learning import add_scale_terms
-from monitor.model.limits import count, set_gains, set_limits
+from monitor.model.limits import count, set_limits
 from monitor.model.moments import batch_moments
 from monitor.model.orders import choose_layout
 from monitor.model.packed import Counts, Matrix, Vector
-from monitor.model.refit import fit_levels, fit_residuals, refit
+from monitor.model.refit import fit_levels, fit_residuals, refit, stage
 from monitor.model.screening import misfits, resolutions, wandering_outputs, wild_readings
 from monitor.model.state import (
     CHECKS,
-    INSTANT,
     POWER,
     SCALES,
     Model,
@@ -55,8 +56,7 @@ def setpoints_of(settings: ModelSettings) -> Counts:
 
 
 def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, alert_interval: float) -> Model:
-    wild = wild_readings(interpolated(values))
-    values = np.where(wild, np.nan, values)
+    values = np.where(wild_readings(interpolated(values)), np.nan, values)
     resolution, setpoints = resolutions(values), setpoints_of(settings)
     layout = layout_for(settings, values, ages, resolution)
     if (ages >= layout.depth).sum() < len(ages) / 2:
@@ -71,19 +71,17 @@ def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, alert_interva
         if not len(rows):
             break
         rows = np.flatnonzero(usable)[rows]
-        values[rows, tags], wild[rows, tags] = np.nan, True
+        values[rows, tags] = np.nan
     if layout.ar:
         model.wandering[layout.inputs :] = wandering_outputs(layout, windows[usable])
+        model.wanders = int(model.wandering.any())
     model.mean[:], model.covariance[:] = mean, covariance
-    model.weight = model.learned = float(usable.sum())
+    model.weight = float(usable.sum())
 
     evidence = _cross_validate(model, values, ages, windows, usable, setpoints)
-    # Wild readings may be bad records or a heavy tail. Up to half the budget is set aside for them.
-    model.histograms[INSTANT, -1] = min(wild.any(axis=1).sum(), settings.false_alarm_rate * len(values) / 2)
     _calibrate(model, evidence[usable])
     accept_baseline(model)
     refit(model, setpoints)
-    set_gains(model)
     set_limits(model, settings.false_alarm_rate, alert_interval)
     return model
 
@@ -96,7 +94,7 @@ def _cross_validate(
     evidence = np.empty((len(values), 2 * len(model.energy) + 2 * layout.inputs + layout.input_columns + 1))
     inputs = slice(layout.input_columns - layout.inputs, layout.input_columns)
     edges = np.linspace(0, len(values), FOLDS + 1).astype(int).tolist()
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         others = usable.copy()
         others[start:stop] = False
         mean, covariance = batch_moments(windows[others])
@@ -115,11 +113,11 @@ def _calibrate(model: Model, evidence: Matrix) -> None:
     scratch = new_scratch(layout.tags, layout.size)
     model.scale_weight = float(len(evidence))
     model.limits[:] = model.alert_limits[:] = np.inf
-    set_gains(model)
     residuals, visible = evidence[:, :directions], evidence[:, directions : 2 * directions]
-    power = np.einsum("ij,ij->j", residuals, residuals) / np.maximum(visible.sum(axis=0), 1)
+    power = np.einsum("ij,ij->j", residuals, residuals) / np.maximum((visible > 0).sum(axis=0), 1)
     model.scales[POWER] = power / model.optimism
     for counted in (0.0, 1.0):
+        stage(model)
         set_gains(model)
         model.held_scales[:] = 0.0
         rehearse(model.address, scratch.address, evidence, counted)

@@ -1,5 +1,6 @@
 """The engine over history files. It notifies nobody, and writes only the files that it is given."""
 
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -17,6 +18,8 @@ from monitor.formats.scores import ScoreWriter
 from monitor.formats.tables import Journal, read_batches
 from monitor.report.labels import Labels
 from monitor.report.summary import Summary, Tally
+
+_BATCHES_AHEAD = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +56,7 @@ def replay(
             table = scores and files.enter_context(scores.open("w", encoding="utf-8", newline=""))
             writer = table and ScoreWriter(table, settings, expected=outputs.expected)
             log = alerts and files.enter_context(alerts.open("wb"))
-            ahead = files.enter_context(closing(_read_ahead(batches)))
+            ahead = files.enter_context(closing(_read_ahead(batches, journal)))
             for outcome in _outcomes(fleet, map(labels.take_from, ahead) if labels else ahead, settings):
                 tally.add(outcome)
                 for notice in outcome.notices:
@@ -87,10 +90,13 @@ def _outcomes(fleet: Fleet, batches: Iterator[Batch], settings: Settings) -> Ite
     yield from fleet.flush()
 
 
-def _read_ahead(batches: Generator[Batch]) -> Generator[Batch]:
-    """Reads the next batch on another core while this one is scored."""
+def _read_ahead(batches: Generator[Batch], journal: Journal) -> Generator[Batch]:
+    """Reads the next batches on another core while this one is scored."""
     with closing(batches), ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(lambda: next(batches, None))
-        while (batch := coming.result()) is not None:
-            coming = reader.submit(lambda: next(batches, None))
-            yield batch
+        coming = deque(reader.submit(lambda: next(batches, None)) for _ in range(_BATCHES_AHEAD))
+        try:
+            while (batch := coming.popleft().result()) is not None:
+                coming.append(reader.submit(lambda: next(batches, None)))
+                yield batch
+        finally:
+            journal.cancelled = True

@@ -79,7 +79,7 @@ def _shape_table(table: Table, shape: Shape) -> None:
     if "time_field" not in shape.keys:
         shape.keys["time_field"] = _time_column(table)
     roles = find_roles(table, shape.input_settings(), ())
-    if roles.long and not _repeats_tags(table, roles):
+    if roles.long and not _is_really_long(table, roles):
         roles = Roles(roles.time, roles.stream, None)
     if roles.stream is None and (stream := _stream_column(table, roles)) is not None:
         shape.keys["stream_field"], roles = table.names[stream], Roles(roles.time, stream, roles.long)
@@ -122,8 +122,11 @@ def _time_column(table: Table) -> str:
     return table.names[best] if any(merit(best)) else "time" if table.find("time") is None else ""
 
 
-def _repeats_tags(table: Table, roles: Roles) -> bool:
+def _is_really_long(table: Table, roles: Roles) -> bool:
     assert roles.long
+    others = (cells for i, cells in enumerate(table.first_cells) if i not in (*roles.time, *roles.long))
+    if any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cells in others for cell in cells):
+        return False  # further measurements, so the table is wide
     tags, values = _count_different(table, [(roles.long.tag,), (roles.long.value,)])[1:]
     return bool(roles.time) and (_is_text(table, roles.long.tag) or tags * 2 <= values)
 

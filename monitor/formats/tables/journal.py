@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
 from pathlib import Path
 
 _LOG = logging.getLogger(__name__)
@@ -19,13 +20,19 @@ class Journal:
     ) -> None:
         """`advance` hears which share of a file has been read."""
         self.warn = warn
-        self.advance = advance
+        self._advance = advance
+        self.cancelled = False  # stops a reading on another thread at its next chunk
         self.rejected: Counter[str] = Counter()  # whole lines, by reason
         self.dropped: Counter[str] = Counter()  # single values, by reason
         self._texts: Counter[str] = Counter()
         self._noted: set[str] = set()
         self._notices = 0
         self.mentions_values = True  # whether to warn of text for numbers, and of tags without any
+
+    def advance(self, path: Path, share: float) -> None:
+        if self.cancelled:
+            raise CancelledError
+        self._advance(path, share)
 
     def reject(self, place: str, reason: str, detail: str) -> None:
         self.rejected[reason] += 1

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.config.base import suggestion
+from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
 from monitor.engine.records import Batch, Rows
 from monitor.errors import InputError
@@ -68,6 +69,10 @@ def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Sou
         reading.journal.note_once(
             "time", f"{file.path} has no column {reading.settings.input.time_field!r}, so {advice}"
         )
+    field = reading.settings.input.stream_field
+    if roles.stream is None and field != InputSettings().stream_field and not reading.stream:
+        merged = f"{file.path} has no column {field!r}, so all its rows are one stream"
+        reading.journal.note_once("stream", merged + suggestion(field, file.names))
     return LongReader(file, roles, roles.long, reading) if roles.long else WideReader(file, roles, reading)
 
 

@@ -22,7 +22,7 @@ def admit(progress: Progress, time: int, bits: Counts) -> int:
     """Move the clock and return ACCEPTED, or say why not. `bits` are the record's values."""
     fingerprint = time
     for word in bits:
-        fingerprint = (fingerprint ^ word ^ (fingerprint >> 29)) * 0x2545F4914F6CDD1D
+        fingerprint = (fingerprint ^ int(word) ^ (fingerprint >> 29)) * 0x2545F4914F6CDD1D
     if time <= progress.time:
         if _among(progress.fingerprints, fingerprint) or (
             time < progress.time and _among(progress.landmarks, fingerprint)

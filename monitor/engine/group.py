@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from monitor.config.models import ModelSettings
 from monitor.engine.alerts import Alert
@@ -15,6 +16,7 @@ from monitor.engine.stream import Stream, mode_key
 from monitor.model.packed import Counts, Matrix
 from monitor.model.state import new_scratch
 
+_THREADS = ThreadpoolController()
 _NO_MODES = np.empty(0, np.int64)
 
 
@@ -133,7 +135,8 @@ class Group:
             return
         began = self._stopwatch()
         try:
-            stream.handle(events)
+            with _THREADS.limit(limits=1, user_api="blas"):  # more only slow matrices of this size down
+                stream.handle(events)
         except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
             stream.restart_mode()
             found.notices.append(

@@ -33,21 +33,32 @@ class Learner:
 
     @classmethod
     def new(cls, settings: ModelSettings) -> Self:
-        return cls(new_watch(len(settings.tags)), sample=new_sample(settings))
+        return cls(new_watch(len(settings.tags)), sample=new_sample(settings.warmup, len(settings.tags)))
 
     def finish_warmup(self, settings: ModelSettings, progress: Progress) -> None:
         assert self.sample is not None
         order = _oldest_first(self.sample)
         values, ages = self.sample.values[order], ages_of(self.sample.restarts[order] != 0)
+        self.watch.conditions, progress.unreported = (
+            0,
+            1,
+        )  # drift was measured from the baseline that ends here
         learn_habits(self.watch, values, setpoints_of(settings), progress.time)
         values[:, np.isnan(values).mean(axis=0) > 1 - LEAST_PRESENCE] = np.nan
         self.model = warm_up(settings, values, ages, _alert_interval(settings, progress))
-        self.sample = None
+        self.sample = _resized(self.sample, self.model.provisional) if self.model.provisional else None
+
+    def start_sample(self, settings: ModelSettings) -> None:
+        self.sample = new_sample(
+            max(settings.warmup, self.model.provisional if self.model else 0), len(settings.tags)
+        )
 
     def refit(self, settings: ModelSettings, progress: Progress) -> None:
         assert self.model is not None
         refit(self.model, setpoints_of(settings))
         set_limits(self.model, settings.false_alarm_rate, _alert_interval(settings, progress))
+        if self.model.provisional and self.sample is None:
+            self.start_sample(settings)
         drifting = self.watch.conditions & DRIFT
         if (drift(self.model)[0].max() > (DRIFT_RESOLVES if drifting else 1.0)) != bool(drifting):
             self.watch.conditions ^= DRIFT
@@ -57,14 +68,8 @@ class Learner:
         if self.model is not None:
             self.watch.usual_still[setpoints_of(settings)] = 0
             self.refit(settings, progress)
-        if (old := self.sample) is not None and len(old.values) != settings.warmup:
-            order, sample = _oldest_first(old)[-settings.warmup :], new_sample(settings)
-            sample.count = len(order)
-            sample.values[: len(order)], sample.restarts[: len(order)] = (
-                old.values[order],
-                old.restarts[order],
-            )
-            self.sample = sample
+        elif self.sample is not None:
+            self.sample = _resized(self.sample, settings.warmup)
 
     def allow_for_coarser_rounding(self, settings: ModelSettings, progress: Progress, records: int) -> None:
         """Withdraw a process alarm if a tag has begun to arrive with fewer digits, and floor its noise."""
@@ -112,6 +117,13 @@ class Learner:
 
 def _oldest_first(sample: Sample) -> np.ndarray:
     return np.arange(max(sample.count - len(sample.values), 0), sample.count) % len(sample.values)
+
+
+def _resized(old: Sample, records: int) -> Sample:
+    order, sample = _oldest_first(old)[-records:], new_sample(records, old.values.shape[1])
+    sample.count = len(order)
+    sample.values[: len(order)], sample.restarts[: len(order)] = old.values[order], old.restarts[order]
+    return sample
 
 
 def _alert_interval(settings: ModelSettings, progress: Progress) -> float:

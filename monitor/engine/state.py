@@ -138,7 +138,7 @@ def new_watch(tags: int) -> Watch:
     return Watch.zeros(evidence=2, onsets=2, **dict.fromkeys(by_tag.split(), tags))
 
 
-def new_sample(settings: ModelSettings) -> Sample:
-    sample = Sample.zeros(values=(settings.warmup, len(settings.tags)), restarts=settings.warmup)
-    sample.needed = settings.warmup
+def new_sample(records: int, tags: int) -> Sample:
+    sample = Sample.zeros(values=(records, tags), restarts=records)
+    sample.needed = records
     return sample

@@ -141,7 +141,9 @@ def _collect(sample: Sample, scratch: Scratch, progress: Progress, watch: Watch,
     copy(sample.values[place], scratch.values)
     sample.restarts[place] = progress.broken
     sample.count += 1
-    if sample.count >= sample.needed and not (model_address and (progress.held or watch.conditions)):
+    if sample.count >= sample.needed and not (
+        model_address and (progress.held or watch.conditions & (PROCESS | INPUTS) or watch.evidence[0])
+    ):
         progress.events |= SAMPLE_FULL
 
 

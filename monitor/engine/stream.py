@@ -14,7 +14,7 @@ from monitor.engine.conditions import FIRE_RECORDS, REVIEW_AGE
 from monitor.engine.explain import explain, explain_sensors
 from monitor.engine.learner import Learner
 from monitor.engine.sensors import FROZEN
-from monitor.engine.state import Progress, new_progress, new_sample
+from monitor.engine.state import Progress, new_progress
 from monitor.engine.status import Action
 from monitor.errors import CommandRefusedError
 
@@ -82,7 +82,7 @@ class Stream:
         if events & state.FAILED:
             raise FloatingPointError("a score is not finite")
         if events & state.ALARM_BEGAN or (events & state.TAG_REVIVED and learner.sample is None):
-            learner.sample = new_sample(settings)
+            learner.start_sample(settings)
         elif events & state.ALARM_ENDED:
             learner.sample = None
         elif events & state.SAMPLE_FULL:

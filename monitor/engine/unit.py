@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
 from operator import itemgetter
 from struct import Struct
 from struct import error as PackingError
@@ -18,15 +17,12 @@ from monitor.config.base import suggestion
 from monitor.config.models import ModelSettings
 from monitor.config.settings import explain
 from monitor.engine.alerts import Alert, to_microseconds
-from monitor.engine.fleet import prepare
 from monitor.engine.group import Group
 from monitor.engine.records import LEADING_PAIRS, NO_TIME, STATE_NAMES, VARIATES, Floats
 from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STATE, SUSPECT
 from monitor.engine.summary import description_of
 from monitor.errors import InputError
 from monitor.model.description import Description
-
-_prepare_once = cache(prepare)
 
 
 class Score(NamedTuple):
@@ -68,20 +64,20 @@ class Monitor:
             raise InputError(explain(error)) from None
         if self.settings.period:
             raise InputError("'period' builds rows from messages; Monitor takes whole rows")
-        _prepare_once()
         self._group = Group(self.settings)
         self._slot = np.array([self._group.slots["default"]])
         columns = self.settings.columns
         self._pick = itemgetter(*columns) if len(columns) > 1 else lambda record: (record[columns[0]],)
         self._pack = Struct(f"{len(columns)}d").pack_into
         self._time, self._values = np.empty(1, np.int64), np.empty((1, len(columns)))
+        self._buffer = self._values.data
         self._marks, self._numbers = np.empty((1, 3), np.int64), np.empty((1, FIRST_EXPECTED))
         self._suspects = (*self.settings.tags, None)
 
     def update(self, record: Mapping[str, Any], time: datetime | None = None) -> Score:
         """Score one record, then learn it. A tag that is absent, None or not a number is missing."""
         try:
-            self._pack(self._values, 0, *self._pick(record))
+            self._pack(self._buffer, 0, *self._pick(record))
         except (KeyError, PackingError, OverflowError):
             self._values[0] = self._with_gaps(record)
         self._time[0] = (

@@ -13,14 +13,15 @@ from monitor.model.compiler import entry_point
 from monitor.model.innovation import forget_lags, innovate, write_completed
 from monitor.model.layout import Layout, layout_of
 from monitor.model.moments import batch_moments
-from monitor.model.packed import Counts, Matrix, Vector
+from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.projection import least_floor, project
 from monitor.model.state import Model, layout_in, model_at, new_scratch, scratch_at
 
+FIRST_GUESS_ROWS = 20_000
 LONG_ORDER = 8  # of the autoregression whose residuals are the first guess at the errors
 
 
-def ages_of(restarts: np.ndarray) -> Counts:
+def ages_of(restarts: Mask) -> Counts:
     """For each record, how many unbroken records come before it."""
     index = np.arange(len(restarts))
     ages: Counts = index - np.maximum.accumulate(np.where(restarts, index, 0))
@@ -29,6 +30,8 @@ def ages_of(restarts: np.ndarray) -> Counts:
 
 def interpolated(values: Matrix) -> Matrix:
     missing = np.isnan(values)
+    if not missing.any():
+        return values
     filled, index = values.copy(), np.arange(len(values))
     for tag in np.flatnonzero(missing.any(axis=0)):
         known = ~missing[:, tag]
@@ -38,17 +41,18 @@ def interpolated(values: Matrix) -> Matrix:
 
 def completed_windows(
     model: Model, values: Matrix, ages: Counts, fit: Callable[[Vector, Matrix, float], object], passes: int
-) -> tuple[Matrix, np.ndarray]:
+) -> tuple[Matrix, Mask]:
     """Each record's joint vector, and which records have all their lags. `fit` installs moments in `model`."""
     layout = layout_in(model)
     filled = interpolated(values)
-    errors = _first_errors(layout, filled, ages) if layout.ma else np.empty((len(values), 0))
-    windows = layout.windows(np.concatenate((filled, errors), axis=1), ages)
+    if layout.ma:
+        filled = np.concatenate((filled, _first_errors(layout, filled, ages)), axis=1)
+    windows = layout.windows(filled, ages)
     usable = ages >= layout.depth
     if layout.ma or np.isnan(values).any():
         scratch = new_scratch(layout.tags, layout.size)
         for _ in range(passes):
-            fit(*batch_moments(windows[usable]), float(usable.sum()))
+            fit(*batch_moments(windows, usable), float(usable.sum()))
             model.random = 0
             complete(model.address, scratch.address, values, ages, windows)
     return windows, usable
@@ -59,13 +63,16 @@ def _first_errors(layout: Layout, values: Matrix, ages: Counts) -> Matrix:
     affordable = len(values) // (5 * layout.tags) - 1
     depth = max(layout.depth, min(layout.depth + LONG_ORDER, affordable, int(np.median(ages))))
     long = layout_of(layout.inputs, layout.outputs, depth, depth, 0)
-    windows = long.windows(values, ages)[ages >= depth]
-    mean, covariance = batch_moments(windows)
-    projection = project(covariance, long.regressors, least_floor(mean, covariance.diagonal()))
-    errors = np.zeros((len(values), layout.outputs))
-    errors[ages >= depth] = (
-        (windows - mean) @ projection.whitener[:, long.regressors :] @ projection.residual_factor
+    mean, covariance = batch_moments(
+        long.windows(values[:FIRST_GUESS_ROWS], ages[:FIRST_GUESS_ROWS]), ages[:FIRST_GUESS_ROWS] >= depth
     )
+    projection = project(covariance, long.regressors, least_floor(mean, covariance.diagonal()))
+    weights = projection.whitener[:, long.regressors :] @ projection.residual_factor
+    errors = np.zeros((len(values), layout.outputs))
+    for lag in range(depth + 1):  # one lag at a time, since the long windows would not fit in memory
+        columns = long.lags == lag
+        errors[depth:] += (values[depth - lag : len(values) - lag] - mean[columns]) @ weights[columns]
+    errors[ages < depth] = 0.0
     return errors
 
 

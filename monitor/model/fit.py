@@ -11,7 +11,7 @@ from monitor.model.describe import describe, named
 from monitor.model.description import Description, Validation
 from monitor.model.layout import Layout
 from monitor.model.moments import batch_moments
-from monitor.model.packed import Counts, Matrix, Vector
+from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.projection import Projection, least_floor
 from monitor.model.refit import install, invertible_projection
 from monitor.model.screening import resolutions
@@ -42,10 +42,10 @@ def fit(settings: ModelSettings, values: Matrix, validation: Matrix | None = Non
     # Complete rows give plain least squares. Where they are scarce, missing values are estimated instead.
     enough = whole.sum() > max(usable / 2, layout.size)
     windows, rows = completed_windows(model, values, ages, solve, PASSES if layout.ma or not enough else 0)
-    windows = windows[whole if enough else rows]
-    mean, covariance = batch_moments(windows)
-    projection = solve(mean, covariance, len(windows))
-    description = describe(settings, layout, mean, projection, len(windows))
+    rows = whole if enough else rows
+    mean, covariance = batch_moments(windows, rows)
+    projection = solve(mean, covariance, int(rows.sum()))
+    description = describe(settings, layout, mean, projection, int(rows.sum()))
     if validation is None:
         return description
     return msgspec.structs.replace(description, validation=_validate(settings, model, projection, validation))
@@ -58,15 +58,16 @@ def _prepared(settings: ModelSettings, values: Matrix) -> tuple[Matrix, Counts]:
     for tag in np.flatnonzero(missing.all(axis=0)):
         wanted = "positive number" if settings.kind == "power" else "number"
         raise InputError(f"the data hold no {wanted} for the tag {settings.tags[tag]!r}")
-    blank = missing.all(axis=1)
-    restarts = np.concatenate(([True], blank[:-1]))
-    return np.ascontiguousarray(np.where(missing, np.nan, values)[~blank]), ages_of(restarts[~blank])
+    blank = np.asarray(missing.all(axis=1))
+    kept = np.ascontiguousarray(values[~blank])
+    kept[missing[~blank]] = np.nan
+    return kept, ages_of(np.roll(blank, 1)[~blank])
 
 
-def _whole_rows(layout: Layout, values: Matrix, ages: Counts) -> np.ndarray:
+def _whole_rows(layout: Layout, values: Matrix, ages: Counts) -> Mask:
     """Rows that have all their values and lags."""
     holed = np.isnan(values).any(axis=1)
-    whole: np.ndarray = ~holed & (ages_of((ages == 0) | np.roll(holed, 1)) >= layout.depth)
+    whole: Mask = ~holed & (ages_of((ages == 0) | np.roll(holed, 1)) >= layout.depth)
     return whole
 
 

@@ -6,6 +6,7 @@ factor in this order gives the inputs' leverage in its first columns and the res
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -46,12 +47,12 @@ class Layout:
 
     @cached_property
     def lags(self) -> Counts:
-        return self._columns[0]
+        return np.array([lag for lag, sources in self._groups for _ in sources])
 
     @cached_property
     def sources(self) -> Counts:
         """Each column's place in a record that is extended by its errors: [inputs, outputs, errors]."""
-        return self._columns[1]
+        return np.array([source for _, sources in self._groups for source in sources])
 
     @cached_property
     def present(self) -> Counts:
@@ -64,17 +65,14 @@ class Layout:
         return np.equal.outer(np.arange(self.tags), self.sources).astype(float)
 
     @cached_property
-    def _columns(self) -> tuple[Counts, Counts]:
-        inputs, outputs = range(self.inputs), range(self.inputs, self.tags)
-        errors = range(self.tags, self.tags + self.outputs)
-        groups = [
-            (range(self.x, -1, -1), inputs),
-            (range(self.ar, 0, -1), outputs),
-            (range(self.ma, 0, -1), errors),
-            (range(1), outputs),
+    def _groups(self) -> list[tuple[int, range]]:
+        outputs = range(self.inputs, self.tags)
+        return [
+            *((lag, range(self.inputs)) for lag in range(self.x, -1, -1)),
+            *((lag, outputs) for lag in range(self.ar, 0, -1)),
+            *((lag, range(self.tags, self.tags + self.outputs)) for lag in range(self.ma, 0, -1)),
+            (0, outputs),
         ]
-        pairs = [(lag, source) for lags, sources in groups for lag in lags for source in sources]
-        return np.array([lag for lag, _ in pairs]), np.array([source for _, source in pairs])
 
     def names(self, tags: tuple[str, ...]) -> list[str]:
         """
@@ -89,8 +87,12 @@ class Layout:
 
     def windows(self, extended: Matrix, ages: Counts) -> Matrix:
         """Each record's joint vector. `ages` counts the unbroken records before it; older lags are NaN."""
-        rows = np.arange(len(extended))[:, None] - self.lags
-        windows: Matrix = extended.take(rows * extended.shape[1] + self.sources, mode="clip")
+        windows, groups = np.empty((len(extended), self.size)), self._groups
+        for (lag, sources), first in zip(
+            groups, accumulate((len(s) for _, s in groups), initial=0), strict=False
+        ):
+            earlier = extended[: max(len(extended) - lag, 0), sources.start : sources.stop]
+            windows[lag:, first : first + len(sources)] = earlier
         young = np.flatnonzero(ages < self.depth)
         windows[young] = np.where(self.lags > ages[young, None], np.nan, windows[young])
         return windows

@@ -13,8 +13,10 @@ import numpy as np
 
 from monitor.model.algebra import add_product, blend, fill, scale
 from monitor.model.compiler import compiled
-from monitor.model.packed import Matrix, Vector
+from monitor.model.packed import Mask, Matrix, Vector
 from monitor.model.state import Model, Scratch
+
+CHUNK = 4096  # rows copied at a time
 
 
 @compiled
@@ -47,12 +49,18 @@ def add_block(model: Model, scratch: Scratch, rows: Matrix, weights: Vector, kep
         add_product(covariance[c], column, deviations, c, 0)
 
 
-def batch_moments(rows: Matrix) -> tuple[Vector, Matrix]:
-    """The mean and covariance of equally weighted rows."""
-    deviations = rows - rows[0]  # exactly zero for a constant tag, whatever its size
-    offset = deviations.mean(axis=0)
-    deviations -= offset
-    return rows[0] + offset, deviations.T @ deviations / len(rows)
+def batch_moments(rows: Matrix, chosen: Mask) -> tuple[Vector, Matrix]:
+    """The mean and covariance of the `chosen` rows, equally weighted."""
+    indices = np.flatnonzero(chosen)
+    origin = rows[indices[len(indices) // 2]]  # near the mean, and exactly equal to a constant tag
+    total, products = np.zeros(len(origin)), np.zeros((len(origin), len(origin)))
+    for start in range(0, len(indices), CHUNK):
+        deviations = rows.take(indices[start : start + CHUNK], axis=0)
+        deviations -= origin
+        total += np.ones(len(deviations)) @ deviations
+        products += deviations.T @ deviations
+    offset = total / len(indices)
+    return origin + offset, products / len(indices) - offset[:, None] * offset
 
 
 def symmetric(upper: Matrix) -> Matrix:

@@ -22,11 +22,11 @@ def choose_layout(values: Matrix, ages: Counts, inputs: int, resolution: Vector)
     deepest = min(int(np.median(ages)), len(values) // 10)
     most_x = min(MOST_INPUT_LAGS, spare // inputs, deepest) if inputs else 0
     widest = layout_of(inputs, outputs, min(MOST_OUTPUT_LAGS, spare // outputs, deepest), most_x, 0)
-    windows = widest.windows(values, ages)[ages >= widest.depth]
-    mean, covariance = batch_moments(windows)
+    usable = ages >= widest.depth
+    mean, covariance = batch_moments(widest.windows(values, ages), usable)
     floor = least_floor(mean, covariance.diagonal()) + 1e-8 * covariance.diagonal()
     floor[widest.regressors :] += resolution[inputs:] ** 2 / 12
-    records, is_input = len(windows), widest.sources < inputs
+    records, is_input = int(usable.sum()), widest.sources < inputs
 
     def cost(ar: int, x: int) -> float:
         kept = np.flatnonzero(widest.lags <= np.where(is_input, x, ar))

@@ -24,6 +24,7 @@ import monitor.model.compiler  # noqa: F401  (a change here must invalidate the 
 Vector = np.ndarray[tuple[int], np.dtype[np.float64]]
 Matrix = np.ndarray[tuple[int, int], np.dtype[np.float64]]
 Counts = np.ndarray[tuple[int], np.dtype[np.int64]]
+Mask = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
 
 _NUMBA_TYPES = {
     int: types.int64,

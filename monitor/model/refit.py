@@ -6,6 +6,7 @@ from monitor.model.canonical import canonical_pairs, omegas
 from monitor.model.gains import set_gains
 from monitor.model.layout import Layout
 from monitor.model.moments import symmetric
+from monitor.model.orders import RECORDS_PER_COLUMN
 from monitor.model.packed import Counts, Matrix, Vector
 from monitor.model.projection import Projection, least_floor, project, spectral_radius
 from monitor.model.state import LEADING_PAIRS, Model, layout_in
@@ -14,7 +15,7 @@ BASELINE_SHARE = 0.01  # keeps what a resting input taught from being forgotten
 WANDER = 100.0  # variance of the unknown offset in a wandering level, relative to the tag's own
 ERROR_FLOOR = 0.002  # past errors are nearly collinear with past outputs when orders are generous
 LARGEST_MA_ROOT = 0.98
-SHRINKAGE = 0.1
+SHRINKAGE = 0.015
 LEVEL_FLOOR = 1e-4  # inputs are judged by where they are, not by fine relations among them
 REFIT_SHARE = 0.1  # of the weight
 STAGING_RECORDS = 250.0
@@ -27,9 +28,11 @@ def blended(model: Model, covariance: Matrix) -> Matrix:
 
 def stage(model: Model) -> None:
     """Set aside what has been learned, for the next refit."""
-    model.staged_weight, model.staged_scale_weight = model.weight, model.scale_weight
-    model.staged_mean[:], model.staged_covariance[:] = model.mean, model.covariance
-    model.staged_scales[:] = model.scales
+    model.staged_scales[:], model.staged_scale_weight = model.scales, model.scale_weight
+    # A fit from few records changes so fast that its scales could not follow. It stays until it is replaced.
+    if not model.provisional:
+        model.staged_mean[:], model.staged_covariance[:] = model.mean, model.covariance
+        model.staged_weight = model.weight
 
 
 def refit(model: Model, setpoints: Counts) -> None:
@@ -60,8 +63,9 @@ def plain_projection(model: Model, mean: Vector, covariance: Matrix, weight: flo
     variance = covariance.diagonal()
     floor = least_floor(mean, variance) + model.coarsening @ layout.membership
     floor[layout.regressors :] += model.resolution[layout.inputs :] ** 2 / 12
-    if weight < 2 * layout.size:  # too few records for the columns: the smallest variances are illusions
-        floor += SHRINKAGE * (2 * layout.size / weight - 1) * variance
+    # With too few records for the columns, the smallest variances are illusions.
+    if (shortage := RECORDS_PER_COLUMN * layout.size / max(weight, model.baseline_weight) - 1) > 0:
+        floor += SHRINKAGE * shortage * variance
     floor[layout.error_columns] += ERROR_FLOOR * variance[layout.error_columns]
     return invertible_projection(layout, covariance, floor)
 

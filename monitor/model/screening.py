@@ -4,7 +4,7 @@ import numpy as np
 
 from monitor.model.layout import Layout
 from monitor.model.moments import batch_moments
-from monitor.model.packed import Matrix, Vector
+from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.projection import Projection, least_floor, project
 
 WILD = 6.0  # standard deviations
@@ -12,12 +12,11 @@ WANDER_STRETCHES, LEAST_STRETCH = 10, 30
 WANDER_SHARE = 0.55  # of an output's unexplained variance that must be slow
 
 
-def wild_readings(values: Matrix) -> np.ndarray:
+def wild_readings(values: Matrix) -> Mask:
     """Readings far outside their tag's range. The wildest hide the next, so it takes several rounds."""
-    wild = np.zeros(values.shape, dtype=bool)
     low, middle, high = np.sort(values, axis=0)[[len(values) // 20, len(values) // 2, -1 - len(values) // 20]]
     offsets = np.abs(values - middle)
-    wild |= (offsets > WILD * (high - low)) & (high > low)
+    wild: Mask = (offsets > WILD * (high - low)) & (high > low)
     for _ in range(5):
         tame = np.where(wild, 0.0, offsets)
         found = tame > WILD * np.sqrt(np.einsum("ij,ij->j", tame, tame) / len(values))
@@ -27,9 +26,7 @@ def wild_readings(values: Matrix) -> np.ndarray:
     return wild
 
 
-def misfits(
-    layout: Layout, windows: Matrix, mean: Vector, projection: Projection
-) -> tuple[np.ndarray, np.ndarray]:
+def misfits(layout: Layout, windows: Matrix, mean: Vector, projection: Projection) -> tuple[Counts, Counts]:
     """The rows with a reading that the others contradict, and the tag of that reading."""
     white = (windows - mean) @ projection.whitener
     directions = projection.whitener[layout.present]
@@ -49,20 +46,22 @@ def resolutions(values: Matrix) -> Vector:
     grids = smallest / np.arange(1, 4)[:, None, None]  # a few values may include no two neighbours
     multiples = steps / grids
     fits = (np.abs(multiples - np.rint(multiples)) > 0.02).mean(axis=1) < 0.05
-    return np.where(fits & (smallest < np.inf), grids[:, 0], 0.0).max(axis=0)
+    coarsest: Vector = np.where(fits & (smallest < np.inf), grids[:, 0], 0.0).max(axis=0)
+    return coarsest
 
 
-def wandering_outputs(layout: Layout, windows: Matrix) -> np.ndarray:
+def wandering_outputs(layout: Layout, windows: Matrix, usable: Mask) -> Mask:
     """Outputs whose level, given the inputs, moves so slowly that the sample has hardly seen its range."""
     columns = np.r_[: layout.input_columns, layout.regressors : layout.size]
-    mean, covariance = batch_moments(windows[:, columns])
+    windows = windows[:, columns]
+    mean, covariance = batch_moments(windows, usable)
     projection = project(covariance, layout.input_columns, least_floor(mean, covariance.diagonal()))
-    levels = (windows[:, columns] - mean) @ (
+    levels = (windows[usable] - mean) @ (
         projection.whitener[:, layout.input_columns :] @ projection.residual_factor
     )
     sums, span = levels.cumsum(axis=0), max(len(windows) // WANDER_STRETCHES, LEAST_STRETCH)
     if len(sums) <= 2 * span:
         return np.zeros(layout.outputs, dtype=bool)
     slow = (sums[span:] - sums[:-span]) / span
-    wandering: np.ndarray = slow.var(axis=0) > WANDER_SHARE * projection.residual_covariance.diagonal()
+    wandering: Mask = slow.var(axis=0) > WANDER_SHARE * projection.residual_covariance.diagonal()
     return wandering

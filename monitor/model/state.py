@@ -94,6 +94,7 @@ class Model(Packed):
     staged_scales: Matrix
 
     # The accepted baseline, which does not adapt.
+    provisional: int  # if it came from too few records: how many the next one will be learned from
     baseline_weight: float
     baseline_mean: Vector
     baseline_covariance: Matrix

@@ -21,8 +21,8 @@ from monitor.model.layout import Layout, layout_of
 from monitor.model.learning import add_scale_terms
 from monitor.model.limits import count, set_limits
 from monitor.model.moments import batch_moments
-from monitor.model.orders import choose_layout
-from monitor.model.packed import Counts, Matrix, Vector
+from monitor.model.orders import RECORDS_PER_COLUMN, choose_layout
+from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.refit import fit_levels, fit_residuals, refit, stage
 from monitor.model.screening import misfits, resolutions, wandering_outputs, wild_readings
 from monitor.model.state import (
@@ -66,28 +66,31 @@ def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, alert_interva
     fit = partial(fit_residuals, model)
     for _ in range(SCREENING_ROUNDS):
         windows, usable = completed_windows(model, values, ages, fit, PASSES)
-        mean, covariance = batch_moments(windows[usable])
+        mean, covariance = batch_moments(windows, usable)
         rows, tags = misfits(layout, windows[usable], mean, fit(mean, covariance, float(usable.sum())))
         if not len(rows):
             break
         rows = np.flatnonzero(usable)[rows]
         values[rows, tags] = np.nan
     if layout.ar:
-        model.wandering[layout.inputs :] = wandering_outputs(layout, windows[usable])
+        model.wandering[layout.inputs :] = wandering_outputs(layout, windows, usable)
         model.wanders = int(model.wandering.any())
     model.mean[:], model.covariance[:] = mean, covariance
-    model.weight = float(usable.sum())
+    model.weight = model.baseline_weight = float(usable.sum())
 
     evidence = _cross_validate(model, values, ages, windows, usable, setpoints)
     _calibrate(model, evidence[usable])
     accept_baseline(model)
     refit(model, setpoints)
     set_limits(model, settings.false_alarm_rate, alert_interval)
+    ample = max(settings.warmup, RECORDS_PER_COLUMN * max(layout.size, 2 * layout.tags))
+    if len(values) < ample:
+        model.provisional = min(2 * len(values), ample)
     return model
 
 
 def _cross_validate(
-    model: Model, values: Matrix, ages: Counts, windows: Matrix, usable: np.ndarray, setpoints: Counts
+    model: Model, values: Matrix, ages: Counts, windows: Matrix, usable: Mask, setpoints: Counts
 ) -> Matrix:
     layout = layout_in(model)
     scratch = new_scratch(layout.tags, layout.size)
@@ -97,7 +100,7 @@ def _cross_validate(
     for start, stop in pairwise(edges):
         others = usable.copy()
         others[start:stop] = False
-        mean, covariance = batch_moments(windows[others])
+        mean, covariance = batch_moments(windows, others)
         # A tag that moved only in this stretch would look wild to a model that has never seen it move.
         unseen = covariance.diagonal() < 1e-6 * model.covariance.diagonal()
         covariance[unseen, unseen] = model.covariance.diagonal()[unseen]

@@ -17,9 +17,9 @@ MOST_SUSPECTS = 3
 RUNNER_UP = 0.3  # of the first suspect's evidence
 
 _SUMMARIES = {
-    "process": "{tag} reads {value} where the model expects {expected}: check the sensor, then the equipment.",
-    "inputs": "{tag} is at {value}, far from its usual {expected}: correct it, or accept the new baseline.",
-    "drift": "{tag} has crept to {value} from a baseline of {expected}: look for wear, or accept the new baseline.",
+    "process": "{tag} reads {value} where {expected} is expected: check the sensor, then the equipment.",
+    "inputs": "{tag} is at {value}, far from its usual {expected}: correct it, or accept the change.",
+    "drift": "{tag} has crept to {value} from its baseline {expected}: look for wear, or accept the change.",
 }
 
 

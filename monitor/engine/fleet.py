@@ -9,17 +9,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-from numba.core import event
 from threadpoolctl import threadpool_limits
 
-from monitor.config.models import ModelSettings
 from monitor.config.settings import Settings
 from monitor.engine import snapshot as snapshots
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.assemble import Assembler
 from monitor.engine.group import Group
-from monitor.engine.records import NO_TIME, Batch, Outcome, Rows, Samples
+from monitor.engine.loading import load_step
+from monitor.engine.records import Batch, Outcome, Samples
 from monitor.engine.status import Action, StreamStatus
 from monitor.engine.stream import Stream, resolved
 from monitor.engine.summary import description_of, status_of
@@ -27,25 +25,9 @@ from monitor.model.description import Description
 
 
 def prepare(announce: Callable[[], None] = lambda: None) -> None:
-    """Load the compiled step, and keep BLAS to one thread. Calls `announce` first if it has to compile."""
-
-    class Announcer(event.Listener):  # type: ignore[misc]
-        announced = False
-
-        def on_start(self, _event: object) -> None:
-            if not self.announced:
-                self.announced = True
-                announce()
-
-        def on_end(self, _event: object) -> None:
-            pass
-
+    """For a command's process: keep BLAS to one thread, and load the step. See `load_step`."""
     threadpool_limits(1, "blas")
-    count, values = 30, np.random.default_rng(0).normal(size=(30, 2))
-    values[5, 0] = np.nan  # so that the warm-up needs all of its compiled parts
-    with event.install_listener("numba:compile", Announcer()):
-        group = Group(ModelSettings(inputs=("x",), outputs=("y",), warmup=20))
-        group.process(Rows(0, [""] * count, np.full(count, NO_TIME), values, np.arange(count)))
+    load_step(announce)
 
 
 class Fleet:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.engine.alerts import Alert
+from monitor.model import description
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -19,7 +20,7 @@ Integers = NDArray[np.int64]
 NO_TIME = np.iinfo(np.int64).min
 """The time of a record that has none. The engine stamps it one second after the stream's last."""
 
-LEADING_PAIRS = 2
+LEADING_PAIRS = description.LEADING_PAIRS
 VARIATES = ("output", "input", "residual")
 
 

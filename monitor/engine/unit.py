@@ -1,9 +1,11 @@
 """The engine for one unit, as a Python class."""
 
+import logging
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from operator import itemgetter
 from struct import Struct
 from struct import error as PackingError
@@ -18,11 +20,19 @@ from monitor.config.models import ModelSettings
 from monitor.config.settings import explain
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.group import Group
+from monitor.engine.loading import load_step
 from monitor.engine.records import LEADING_PAIRS, NO_TIME, STATE_NAMES, VARIATES, Floats
 from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STATE, SUSPECT
 from monitor.engine.summary import description_of
 from monitor.errors import InputError
 from monitor.model.description import Description
+
+
+@cache
+def _load_once() -> None:
+    load_step(
+        lambda: logging.getLogger("monitor").warning("Compiling the engine, once for this installation")
+    )
 
 
 class Score(NamedTuple):
@@ -64,6 +74,7 @@ class Monitor:
             raise InputError(explain(error)) from None
         if self.settings.period:
             raise InputError("'period' builds rows from messages; Monitor takes whole rows")
+        _load_once()
         self._group = Group(self.settings)
         self._slot = np.array([self._group.slots["default"]])
         columns = self.settings.columns
@@ -136,9 +147,8 @@ class Monitor:
     def _with_gaps(self, record: Mapping[str, Any]) -> list[float]:
         columns = self.settings.columns
         if record and record.keys().isdisjoint(columns):
-            raise InputError(
-                f"the record has none of the tags, such as {columns[0]!r}{suggestion(columns[0], map(str, record))}"
-            )
+            nearest = suggestion(columns[0], map(str, record))
+            raise InputError(f"the record has none of the tags, such as {columns[0]!r}{nearest}")
         return [_number(record.get(tag)) for tag in columns]
 
 

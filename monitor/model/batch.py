@@ -42,7 +42,7 @@ def interpolated(values: Matrix) -> Matrix:
 def completed_windows(
     model: Model, values: Matrix, ages: Counts, fit: Callable[[Vector, Matrix, float], object], passes: int
 ) -> tuple[Matrix, Mask]:
-    """Each record's joint vector, and which records have all their lags. `fit` installs moments in `model`."""
+    """Each record's joint vector, and which have all their lags. `fit` installs moments in `model`."""
     layout = layout_in(model)
     filled = interpolated(values)
     if layout.ma:

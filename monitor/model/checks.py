@@ -20,7 +20,8 @@ CEILING = 1.6  # times the alert limit; a running check that climbed higher woul
 GROSS = 1.5  # times the outlier limit
 LEAST_GROSS = 6.0
 GLITCH_SPACING = 30  # records; gross readings that come more often are evidence of a fault
-OUTPUT_PREFERENCE = 0.9  # where an input and an output explain the evidence equally, blame the output
+# Where an input and an output explain the evidence equally, blame the output.
+OUTPUT_PREFERENCE, INPUT_HANDICAP = 0.9, 0.5
 
 
 @compiled
@@ -32,7 +33,7 @@ def reset_running(model: Model) -> None:
 
 @compiled
 def gross_limit(model: Model) -> float:
-    return max(LEAST_GROSS, GROSS * model.limits[INSTANT])
+    return max(LEAST_GROSS, GROSS * float(model.limits[INSTANT]))
 
 
 @compiled
@@ -91,20 +92,19 @@ def _advance(model: Model, scratch: Scratch, share: float, clip: float) -> None:
 
 @compiled
 def blame(model: Model, scratch: Scratch, which: int) -> int:
-    """The tag that best explains a check, with every tag's share left in `scratch.spare`."""
-    inputs, tags, shares = model.inputs, len(model.present), scratch.spare
-    worst = 0
+    """The tag that best explains a check."""
+    inputs, tags = model.inputs, len(model.present)
+    worst, most = 0, -math.inf
     for j in range(tags):
         if which == LEVEL:
             share = abs(scratch.levels[j]) + abs(scratch.levels[inputs + j]) if j < inputs else 0.0
         elif which == INSTANT:
             share = _instant_share(model, scratch, j)
         else:
-            share = max(model.shift[tags + j] ** 2 / model.gains[POWER, tags + j] ** 2, model.energy[j] - 1)
+            share = max((model.shift[tags + j] / model.gains[POWER, tags + j]) ** 2, model.energy[j] - 1)
             share = math.sqrt(share) * (OUTPUT_PREFERENCE if j < inputs else 1.0)
-        shares[j] = -1.0 if math.isnan(scratch.values[j]) else share
-        if shares[j] > shares[worst]:
-            worst = j
+        if share > most and not math.isnan(scratch.values[j]):
+            worst, most = j, share
     return worst
 
 
@@ -112,7 +112,7 @@ def blame(model: Model, scratch: Scratch, which: int) -> int:
 def _instant_share(model: Model, scratch: Scratch, tag: int) -> float:
     """The tag's z-score given everything else. A wrong input is also at odds with its own past."""
     if model.is_setpoint[tag]:
-        return abs(scratch.residuals[tag]) - 0.5
+        return abs(float(scratch.residuals[tag])) - INPUT_HANDICAP
     direction = model.whitener[model.present[tag], model.present[tag] :]
     z = abs(dot(direction, scratch.white[model.present[tag] :])) / math.sqrt(dot(direction, direction))
-    return z - 0.5 if tag < model.inputs else z
+    return z - INPUT_HANDICAP if tag < model.inputs else z

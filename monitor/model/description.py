@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+LEADING_PAIRS = 2  # whose variates are reported for every record
+
 Regime = Literal["convergence", "uniformity", "divergence"]
 
 

@@ -8,8 +8,9 @@ import math
 
 from monitor.model.algebra import add_product, blend, copy, dot, fill, scale
 from monitor.model.compiler import compiled
+from monitor.model.description import LEADING_PAIRS
 from monitor.model.packed import Vector
-from monitor.model.state import LEADING_PAIRS, Model, Scratch, next_random
+from monitor.model.state import Model, Scratch, next_random
 
 LEAST_VISIBLE = 1e-4  # a direction with less of its variance left is not tested
 ERROR_CLIP = 6.0  # standard deviations; a wilder error would ring on through the moving-average terms

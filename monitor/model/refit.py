@@ -3,13 +3,14 @@
 import numpy as np
 
 from monitor.model.canonical import canonical_pairs, omegas
+from monitor.model.description import LEADING_PAIRS
 from monitor.model.gains import set_gains
 from monitor.model.layout import Layout
 from monitor.model.moments import symmetric
 from monitor.model.orders import RECORDS_PER_COLUMN
 from monitor.model.packed import Counts, Matrix, Vector
 from monitor.model.projection import Projection, least_floor, project, spectral_radius
-from monitor.model.state import LEADING_PAIRS, Model, layout_in
+from monitor.model.state import Model, layout_in
 
 BASELINE_SHARE = 0.01  # keeps what a resting input taught from being forgotten
 WANDER = 100.0  # variance of the unknown offset in a wandering level, relative to the tag's own
@@ -94,7 +95,7 @@ def fit_residuals(model: Model, mean: Vector, covariance: Matrix, weight: float)
 def install(model: Model, mean: Vector, projection: Projection, weight: float) -> None:
     layout = layout_in(model)
     model.fitted_weight = weight
-    # Residuals are too small on fitted records, and too large on new ones. The inputs' part is the leverage's.
+    # Residuals are too small on fitted records and too large on new ones. Leverage covers the inputs' part.
     crowding = min(layout.size / weight, 0.5)
     model.optimism = (1 - crowding * layout.input_columns / layout.size) / (1 - crowding) ** 2
     model.centre[:] = mean

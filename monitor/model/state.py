@@ -5,12 +5,12 @@ Snapshots hold a Model's block as it is, so a change to its fields needs a new s
 """
 
 from monitor.model.compiler import compiled
+from monitor.model.description import LEADING_PAIRS
 from monitor.model.layout import Layout, layout_of
 from monitor.model.packed import Counts, Matrix, Packed, Vector, pointer_to
 
 BLOCK = 16  # records learned at once
 HELD_BLOCKS = 3  # blocks that wait to be learned, so that a fault's onset can still be thrown away
-LEADING_PAIRS = 2
 HISTOGRAM_BINS = 96
 
 INSTANT, RUNNING, LEVEL = range(3)  # the checks

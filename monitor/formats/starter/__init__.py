@@ -5,17 +5,32 @@ from pathlib import Path
 from typing import Any
 
 from monitor.formats.starter.choice import plan_models
+from monitor.formats.starter.message_shape import shape_messages
 from monitor.formats.starter.profile import profile_file
-from monitor.formats.starter.shape import find_shape
+from monitor.formats.starter.shape import Shape
+from monitor.formats.starter.table_shape import shape_table
 from monitor.formats.starter.writing import write_config
 from monitor.formats.tables import Journal
+from monitor.formats.tables.opening import MessageFile, opener
 
 
 def starter_config(path: Path, given: dict[str, Any], inputs: Sequence[str], journal: Journal) -> str:
     """`given` holds the keys of `[input]` that the user has set, and `inputs` the patterns of input tags."""
-    shape = find_shape(path, given)
+    shape = _find_shape(path, given)
     for key, remark in shape.remarks.items():
         if remark.startswith("CHECK"):
             journal.warn(f"check input.{key}{remark.removeprefix('CHECK')}")
     profile = profile_file(path, shape, journal)
     return write_config(path, shape, profile, plan_models(path, shape, profile, inputs))
+
+
+def _find_shape(path: Path, given: dict[str, Any]) -> Shape:
+    shape = Shape(dict(given))
+    basics = Shape({key: given[key] for key in ("encoding", "delimiter") if key in given}).input_settings()
+    with opener(basics, [given[key] for key in ("time_field", "stream_field") if key in given]) as open_file:
+        file = open_file(path)
+        if isinstance(file, MessageFile):
+            shape_messages(path, basics.encoding, shape)
+        else:
+            shape_table(file, shape)
+    return shape

@@ -21,7 +21,6 @@ from monitor.formats.tables.journal import Journal
 from monitor.formats.tables.lines import Body, Lines, Quotes
 from monitor.formats.tables.numbers import is_number, is_quantity
 from monitor.formats.tables.table import (
-    CHUNK_ROWS,
     FIRST_ROWS,
     Chunk,
     Table,
@@ -35,6 +34,7 @@ from monitor.formats.tables.text import Run, is_text, read_runs, wrong_encoding
 
 MAX_COLUMNS = 20_000
 CHUNK_CHARACTERS = 6 * 2**20
+_CHUNK_LINES = 2**15
 _HEAD_CHARACTERS = 2**20
 _HEAD_LINES = 200  # the header must be among them
 _DATE_OR_CLOCK = re.compile(r"\d:\d\d|^\d+[-/.]\w+[-/.]\d+$")
@@ -71,7 +71,7 @@ class CsvTable(Table):
             start += legible[start].count("\n") + 1
         super().__init__(path, rows[number], [cells for n, cells in rows.items() if n >= start][:FIRST_ROWS])
         self._body = Body(header, start, len(self.names), self._delimiter, settings.encoding)
-        self._characters = min(CHUNK_CHARACTERS, CHUNK_ROWS * (1 + sum(map(len, top)) // len(top)))
+        self._characters = min(CHUNK_CHARACTERS, _CHUNK_LINES * (1 + sum(map(len, top)) // len(top)))
 
     def chunks(self, journal: Journal) -> Generator[Chunk]:
         for run in self._body.quotes.whole(read_runs(self.path, self._encoding, self._characters)):

@@ -8,7 +8,7 @@ from monitor.formats.messages import Decoder, Line
 from monitor.formats.tables.journal import Journal
 from monitor.formats.tables.text import read_runs
 
-_CHARACTERS = 2**20
+_CHARACTERS = 2**19  # the decoder is quickest on what fits the processor's cache
 
 
 def read_lines(

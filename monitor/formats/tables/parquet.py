@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from monitor.errors import InputError
 from monitor.formats.tables.journal import Journal
-from monitor.formats.tables.table import CHUNK_ROWS, FIRST_ROWS, Chunk, Table, cell_texts, fetch, path_literal
+from monitor.formats.tables.table import FIRST_ROWS, Chunk, Table, cell_texts, fetch, path_literal
 
-CHUNK_CELLS = 2**20
+# DuckDB reaches a range by skipping through its row group, so ranges are long.
+CHUNK_CELLS = 2**22
+_CHUNK_ROWS = 2**16
 _NUMBER_TYPES = ("int", "integer", "float", "double", "decimal", "boolean")
 
 
@@ -43,7 +45,7 @@ class ParquetTable(Table):
         super().__init__(path, [name for name, _, _ in columns], list(zip(*first, strict=True)))
 
     def chunks(self, journal: Journal) -> Generator[Chunk]:
-        size = min(CHUNK_ROWS, max(1, CHUNK_CELLS // len(self.names)))
+        size = min(_CHUNK_ROWS, max(1, CHUNK_CELLS // len(self.names)))
         for start in range(0, self._rows, size):
             yield Chunk(partial(self._query, start, start + size))
             journal.advance(self.path, min(1, (start + size) / self._rows))

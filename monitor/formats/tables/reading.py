@@ -18,11 +18,13 @@ from monitor.formats.messages import Decoder
 from monitor.formats.tables.columns import find_roles, holds_stamps
 from monitor.formats.tables.journal import Journal, quiet
 from monitor.formats.tables.jsonlines import decode_lines, read_lines
+from monitor.formats.tables.long import LongReader
 from monitor.formats.tables.opening import MessageFile, opener
-from monitor.formats.tables.records import LongReader, Reading, WideReader
+from monitor.formats.tables.records import Reading
 from monitor.formats.tables.sorting import SampleSorter
 from monitor.formats.tables.stamps import TimeColumns
 from monitor.formats.tables.table import Table, fold
+from monitor.formats.tables.wide import WideReader
 from monitor.formats.times import TimeReader
 
 Source = MessageFile | WideReader | LongReader

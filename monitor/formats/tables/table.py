@@ -20,7 +20,6 @@ from monitor.config.base import suggestion
 from monitor.errors import InputError
 from monitor.formats.tables.journal import Journal
 
-CHUNK_ROWS = 2**15
 FIRST_ROWS = 10
 
 
@@ -35,7 +34,10 @@ def connect() -> duckdb.DuckDBPyConnection:
             "threads": 1,  # the engine has the other core
         }
     )
-    return database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # Prefetching would load a whole row group for each chunk of it.
+    return database.execute(
+        "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET disable_parquet_prefetching = true"
+    )
 
 
 def fetch(database: duckdb.DuckDBPyConnection, chunk: str, sql: str, failure: str) -> list[NDArray[Any]]:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Generator
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import NamedTuple
 
 from monitor.errors import InputError
 from monitor.formats.documents import MAX_MESSAGE_BYTES
+
+_UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 class Run(NamedTuple):
@@ -43,11 +46,7 @@ def read_runs(path: Path, encoding: str, characters: int) -> Generator[Run]:
 
 
 def is_text(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return "\0" not in text
+    return "\0" not in text and (text.isascii() or not _UNDECODED.search(text))
 
 
 def wrong_encoding(path: Path, encoding: str) -> InputError:

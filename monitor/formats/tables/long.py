@@ -1,0 +1,86 @@
+"""Tables with a row for each tag and time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from monitor.engine.assemble import MODE_ONLY
+from monitor.engine.records import Samples
+from monitor.errors import InputError
+from monitor.formats.intake import take
+from monitor.formats.streams import Memo, id_splitter
+from monitor.formats.tables.columns import Long, Roles
+from monitor.formats.tables.numbers import Block
+from monitor.formats.tables.quality import QualityReader
+from monitor.formats.tables.records import Reading, TableReader, mode_name
+from monitor.formats.tables.table import Table, fold
+from monitor.formats.values import BAD_QUALITY
+
+_UNUSED = -2  # in place of a column
+_MAX_TAGS_SEEN = 100_000
+
+
+class LongReader(TableReader):
+    def __init__(self, table: Table, roles: Roles, long: Long, reading: Reading) -> None:
+        super().__init__(table, roles, reading)
+        self._long = long
+        settings = self._settings.input
+        self._split = id_splitter(settings.tag_pattern) if settings.tag_pattern else lambda name: (None, name)
+        self._quality = (
+            None if long.quality is None else QualityReader(table, long.quality, settings.layout.good)
+        )
+        self._columns = [self._column_finder(model) for model in range(len(self._settings.models))]
+        self.tags_seen: set[str] = set()
+
+    def _column_finder(self, model: int) -> Memo[str, int]:
+        settings = self._settings.models[model]
+        exact = {tag: column for column, tag in enumerate(settings.columns)}
+        exact = ({settings.mode_field: MODE_ONLY} if settings.mode_field else {}) | exact
+        folded = {fold(tag): column for tag, column in exact.items()}
+        return Memo(lambda tag: exact.get(tag, folded.get(fold(tag), _UNUSED)))
+
+    def batches(self) -> Iterator[Samples]:
+        has_modes = any(model.mode_field for model in self._settings.models)
+        texts = (self._long.tag, self._long.quality, self._long.value if has_modes else None)
+        for block in self._blocks(texts, [self._long.value]):
+            streams, tags = self._identities(block)
+            values = block.values[:, 0]
+            bad = np.zeros(len(values), np.bool_)
+            if self._quality and self._long.quality is not None:
+                bad = self._quality.bad(block.texts[self._long.quality], block.lines)
+                values[bad] = BAD_QUALITY
+            # Each tag has a clock of its own, since each may run through the repeated hour in turn.
+            local = self._settings.input.timezone != "UTC"
+            times, models = self._admit(
+                block, streams, list(map("\n".join, zip(streams, tags, strict=True))) if local else streams
+            )
+            for model in np.unique(models[models >= 0]).tolist():
+                self._needs_period(model)
+                rows = np.flatnonzero(models == model)
+                columns = np.fromiter(map(self._columns[model].__getitem__, take(tags, rows)), np.int64)
+                rows, columns = rows[columns != _UNUSED], columns[columns != _UNUSED]
+                modes = self._modes(model, block, rows)
+                if (reports := np.flatnonzero((columns == MODE_ONLY) & ~bad[rows])).size:
+                    modes = modes or [None] * len(rows)
+                    for at in reports.tolist():
+                        modes[at] = mode_name(block.texts[self._long.value][rows[at]])
+                own = self._screened(np.where(columns == MODE_ONLY, 0.0, values[rows]))
+                yield Samples(model, take(streams, rows), times[rows], columns, own, block.lines[rows], modes)
+
+    def _identities(self, block: Block) -> tuple[list[str], list[str]]:
+        streams, tags = self._streams(block), list(map(str.strip, block.texts[self._long.tag]))
+        if self._settings.input.tag_pattern:
+            parts = list(map(self._split, tags))
+            streams = [named or stream for (named, _), stream in zip(parts, streams, strict=True)]
+            tags = [tag for _, tag in parts]
+        if len(self.tags_seen) < _MAX_TAGS_SEEN:
+            self.tags_seen.update(tags)
+        return streams, tags
+
+    def _needs_period(self, model: int) -> None:
+        self._needs_times(model)
+        if not self._settings.models[model].period:
+            raise InputError(
+                f"{self.table.path} has one row for each tag and time, so models[{model}] needs a 'period', "
+                'such as "10s": the grid on which rows are assembled'
+            )

@@ -76,6 +76,11 @@ def test_a_long_table_and_a_gateway_s_messages_give_the_wide_table_s_results(con
     config.write_text(MODEL + 'period = "1m"\n')
     long = [("time", "tag", "value"), *((row[0], HEADER[i], row[i]) for i in range(1, 5) for row in ROWS)]
     assert results(config, save(tmp_path, as_csv(long)), "--labels", "fault") == wide
+    beside = [
+        ("time", "tag", "value", "fault"),
+        *((r[0], HEADER[i], r[i], r[4]) for r in ROWS for i in (1, 2, 3)),
+    ]
+    assert results(config, save(tmp_path, as_csv(beside)), "--labels", "fault") == wide
     config.write_text(MODEL + 'period = "1m"\n[input]\nformat = "kepware"\n')
     items = ([{"id": HEADER[i], "v": row[i], "q": True, "t": row[0]} for i in range(1, 5)] for row in ROWS)
     gateway = save(tmp_path, "".join(json.dumps({"values": values}) + "\n" for values in items))

@@ -6,11 +6,7 @@ from contextlib import closing
 from datetime import datetime, timedelta
 
 from monitor.formats.starter.shape import MAYBE_STREAM_NAME, STREAM_NAME, TIME_NAME, Shape
-from monitor.formats.tables.columns import (
-    Roles,
-    find_roles,
-    holds_stamps,
-)
+from monitor.formats.tables.columns import Roles, find_roles, holds_stamps
 from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.numbers import is_number, unit_of
 from monitor.formats.tables.stamps import TimeColumns, customary_order, respell, settle_order

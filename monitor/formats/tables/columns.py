@@ -1,6 +1,6 @@
 """Which of a table's columns hold the time, the stream and, in a long table, the tag, value and quality."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,8 +26,8 @@ class Roles:
     long: Long | None
 
 
-def find_roles(table: Table, settings: InputSettings, tags: Iterable[str]) -> Roles:
-    """A table is long if it has a tag column and a value column, and none for any of `tags`."""
+def find_roles(table: Table, settings: InputSettings, tags: Collection[str]) -> Roles:
+    """A table is long if it has a tag column and a value column, and columns for at most half of `tags`."""
     layout = settings.layout
     time = _first(table, (settings.time_field, *layout.time))
     if not settings.time_field:  # the name of a first column that has none
@@ -40,7 +40,8 @@ def find_roles(table: Table, settings: InputSettings, tags: Iterable[str]) -> Ro
         _first(table, (*layout.value, *VALUE_NAMES)),
     )
     long = None
-    if tag is not None and value is not None and all(table.find(name) is None for name in tags):
+    wide = {table.find(name) for name in tags} - {None}
+    if tag is not None and value is not None and value not in wide and len(wide) * 2 <= len(set(tags)):
         long = Long(tag, value, _first(table, (*layout.quality, *QUALITY_NAMES)))
     return Roles(() if time is None else with_date(table, time), stream, long)
 

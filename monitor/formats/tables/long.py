@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from monitor.engine.assemble import MODE_ONLY
-from monitor.engine.records import Samples
+from monitor.engine.records import Integers, Samples
 from monitor.errors import InputError
 from monitor.formats.intake import take
 from monitor.formats.streams import Memo, id_splitter
@@ -30,7 +30,10 @@ class LongReader(TableReader):
             None if long.quality is None else QualityReader(table, long.quality, settings.layout.good)
         )
         self._columns = [self._column_finder(model) for model in range(len(self._settings.models))]
-        self.tags_seen: set[str] = set()
+        # A tag, such as a label, may have a column of its own beside the others' rows.
+        found = {tag: table.find(tag) for model in self._settings.models for tag in model.columns}
+        self._beside = {tag: column for tag, column in found.items() if column is not None}
+        self.tags_seen = set(self._beside)
 
     def _column_finder(self, model: int) -> Memo[str, int]:
         settings = self._settings.models[model]
@@ -42,7 +45,7 @@ class LongReader(TableReader):
     def batches(self) -> Iterator[Samples]:
         has_modes = any(model.mode_field for model in self._settings.models)
         texts = (self._long.tag, self._long.quality, self._long.value if has_modes else None)
-        for block in self._blocks(texts, [self._long.value]):
+        for block in self._blocks(texts, [self._long.value, *self._beside.values()]):
             streams, tags = self._identities(block)
             values = block.values[:, 0]
             bad = np.zeros(len(values), np.bool_)
@@ -57,6 +60,7 @@ class LongReader(TableReader):
             for model in np.unique(models[models >= 0]).tolist():
                 self._needs_period(model)
                 rows = np.flatnonzero(models == model)
+                yield from self._samples_beside(model, block, rows, streams, times)
                 columns = np.fromiter(map(self._columns[model].__getitem__, take(tags, rows)), np.int64)
                 rows, columns = rows[columns != _UNUSED], columns[columns != _UNUSED]
                 modes = self._modes(model, block, rows)
@@ -66,6 +70,15 @@ class LongReader(TableReader):
                         modes[at] = mode_name(block.texts[self._long.value][rows[at]])
                 own = self._screened(np.where(columns == MODE_ONLY, 0.0, values[rows]))
                 yield Samples(model, take(streams, rows), times[rows], columns, own, block.lines[rows], modes)
+
+    def _samples_beside(
+        self, model: int, block: Block, rows: Integers, streams: list[str], times: Integers
+    ) -> Iterator[Samples]:
+        for place, tag in enumerate(self._beside, 1):
+            if (column := self._columns[model][tag]) >= 0:
+                own = rows[~block.blank[rows, place]]
+                columns, values = np.full(len(own), column), self._screened(block.values[own, place])
+                yield Samples(model, take(streams, own), times[own], columns, values, block.lines[own])
 
     def _identities(self, block: Block) -> tuple[list[str], list[str]]:
         streams, tags = self._streams(block), list(map(str.strip, block.texts[self._long.tag]))

@@ -45,10 +45,8 @@ def read_batches(
         filled: dict[int, NDArray[np.bool_]] = {}  # by model, the columns that have had a number
         for batch in _read(sources, reading):
             if len(batch.times):
-                _mark(
-                    filled.setdefault(batch.model, np.zeros(len(settings.models[batch.model].columns), bool)),
-                    batch,
-                )
+                width = len(settings.models[batch.model].columns)
+                _mark(filled.setdefault(batch.model, np.zeros(width, np.bool_)), batch)
                 yield batch
         reading.journal.close()
         _check_tags(filled, sources, reading)
@@ -82,9 +80,7 @@ def _read(sources: list[Source], reading: Reading) -> Iterator[Batch]:
     decoder = cache(lambda: Decoder(reading.settings))
     for _, alike in groupby(sources, type):
         with TemporaryFile() as scratch:
-            sorter = SampleSorter(
-                scratch
-            )  # long tables in a row are merged: there may be a file for each tag
+            sorter = SampleSorter(scratch)  # merges long tables, since each tag may have its own file
             for source in alike:
                 if isinstance(source, LongReader):
                     for samples in source.batches():
@@ -117,11 +113,13 @@ def _check_tags(filled: dict[int, NDArray[np.bool_]], sources: list[Source], rea
     present = {tag for source in sources for tag in _tags_in(source, reading)}
     forgiving = not any(isinstance(source, MessageFile) for source in sources)
     known = set(map(fold, present)) if forgiving else present
-    for tag in empty if filled else models[0].columns * (len(models) == 1 and bool(present)):
+    if not filled and present and len(models) == 1:  # no record had any of its tags
+        empty = list(models[0].columns)
+    for tag in empty:
         if (fold(tag) if forgiving else tag) not in known:
             hint = suggestion(tag, present) or f"; it has {', '.join(map(repr, sorted(present)[:8]))}"
             raise InputError(f"the data has no tag {tag!r}{hint}")
-    if empty and reading.journal.mentions_values:
+    if filled and reading.journal.mentions_values:
         reading.journal.warn(f"no number was found for {', '.join(map(repr, dict.fromkeys(empty)))}")
 
 

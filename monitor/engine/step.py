@@ -107,7 +107,7 @@ def _screen(
     screened = scratch.values
     for j in range(rules.tags):
         value = values[j]
-        screened[j] = min(max(value, -LARGEST), LARGEST) if math.isfinite(value) else math.nan
+        screened[j] = min(max(value, -LARGEST), LARGEST) if abs(value) < math.inf else math.nan
     if rules.logarithms:
         for j in range(rules.tags):
             rules.dropped[NOT_POSITIVE] += screened[j] <= 0
@@ -119,7 +119,7 @@ def _screen(
 
 @compiled
 def _is_off(rules: Rules, progress: Progress, value: float) -> bool:
-    if math.isfinite(value):
+    if abs(value) < math.inf:
         progress.off = value < rules.off_below or value > rules.off_above
     progress.hold_off = rules.hold_off + 1 if progress.off else max(progress.hold_off - 1, 0)
     return progress.hold_off > 0
@@ -181,7 +181,7 @@ def _monitor(
     for which in range(CHECKS):
         if scratch.checks[which] / model.limits[which] > score:
             worst, score = which, scratch.checks[which] / model.limits[which]
-    if not math.isfinite(score + scratch.white[len(model.centre) - 1]):
+    if not score + abs(scratch.white[len(model.centre) - 1]) < math.inf:  # `isfinite` is optimised away
         progress.events |= FAILED
         return SKIPPED
     if score > 1:

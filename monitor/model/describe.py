@@ -18,6 +18,7 @@ def describe(
     covariance = projection.factor.T @ projection.factor
     coefficients, residual = projection.coefficients, projection.residual_covariance
     pairs = canonical_pairs(projection)
+    mean = np.where(layout.sources < layout.tags, mean, 0.0)  # errors have mean zero
     radius = spectral_radius(coefficients[:, layout.input_columns : layout.error_columns.start])
     # People read a model tag by tag, present value first.
     order = np.lexsort((layout.lags[:split], layout.sources[:split]))

@@ -99,6 +99,7 @@ def install(model: Model, mean: Vector, projection: Projection, weight: float) -
     crowding = min(layout.size / weight, 0.5)
     model.optimism = (1 - crowding * layout.input_columns / layout.size) / (1 - crowding) ** 2
     model.centre[:] = mean
+    model.centre[layout.error_columns] = 0.0  # their measured mean would feed back into itself, and grow
     model.whitener[:] = projection.whitener
     residual = projection.whitener[:, layout.regressors :]
     # How the whitened residual moves for one wrong reading, for a lasting bias, and with each output's error.

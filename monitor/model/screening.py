@@ -9,6 +9,7 @@ from monitor.model.projection import Projection, least_floor, project
 
 WILD = 6.0  # standard deviations
 WANDER_STRETCHES, LEAST_STRETCH = 10, 30
+UNIT_ROOT = 20.0  # Dickey and Fuller's n(1 − ρ): 99 random walks in 100 stay below it
 WANDER_SHARE = 0.55  # of an output's unexplained variance that must be slow
 
 
@@ -59,9 +60,11 @@ def wandering_outputs(layout: Layout, windows: Matrix, usable: Mask) -> Mask:
     levels = (windows[usable] - mean) @ (
         projection.whitener[:, layout.input_columns :] @ projection.residual_factor
     )
-    sums, span = levels.cumsum(axis=0), max(len(windows) // WANDER_STRETCHES, LEAST_STRETCH)
-    if len(sums) <= 2 * span:
-        return np.zeros(layout.outputs, dtype=bool)
-    slow = (sums[span:] - sums[:-span]) / span
-    wandering: Mask = slow.var(axis=0) > WANDER_SHARE * projection.residual_covariance.diagonal()
+    variance = projection.residual_covariance.diagonal()
+    steps = np.square(levels[1:] - levels[:-1]).sum(axis=0)
+    wandering: Mask = (steps < 2 * UNIT_ROOT * variance) & (levels.var(axis=0) > variance / 2)
+    # Noise on top hides a random walk from that test, but not from a moving average.
+    sums, span = levels.cumsum(axis=0), max(len(levels) // WANDER_STRETCHES, LEAST_STRETCH)
+    if len(sums) > 2 * span:
+        wandering |= ((sums[span:] - sums[:-span]) / span).var(axis=0) > WANDER_SHARE * variance
     return wandering

@@ -1,0 +1,61 @@
+import math
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+
+from monitor import Monitor
+from tests.support.plants import Plant
+
+
+def test_one_at_a_time_equals_many_at_once():
+    plant = Plant(0)
+    rows = plant.run(900)
+    rows[700:, 4] += 6
+    rows[[300, 600], 5] = np.nan
+    many, unit = plant.monitor().update_many(rows), plant.monitor()
+    records = [{tag: v for tag, v in zip(plant.tags, row, strict=True) if not math.isnan(v)} for row in rows]
+    single = [unit.update(record | {"note": "ignored"}) for record in records]
+    for name in ("state", "score", "outlier", "alarm", "suspect"):
+        np.testing.assert_array_equal([getattr(score, name) for score in single], getattr(many, name))
+    assert [alert for score in single for alert in score.alerts] == many.alerts != []
+    assert many.state[[499, 500]].tolist() == ["warming", "scored"]
+
+
+@pytest.mark.parametrize("bad", [None, "Bad", math.inf, math.nan, 10**400, [1]])
+def test_a_value_that_is_no_number_is_missing(bad):
+    plant = Plant(0)
+    rows, units = plant.run(601), (plant.monitor(), plant.monitor())
+    for unit in units:
+        unit.update_many(rows[:600])
+    record = dict(zip(plant.tags[:-1], rows[600], strict=False))
+    assert units[0].update(record | {"y4": bad}).score == units[1].update(record).score > 0
+    assert units[0].update({"u0": 1.0}).state == "skipped"
+
+
+def test_power_models_speak_in_the_tags_own_units():
+    random = np.random.default_rng(0)
+    flow = np.exp(random.normal(3, 0.5, 800))
+    drop = 2 * flow**1.8 * np.exp(0.01 * random.normal(size=800))
+    drop[700:] *= 1.2
+    flow[600] = 0
+    unit, start = Monitor(inputs=["flow"], outputs=["drop"], kind="power"), datetime(2026, 3, 1, tzinfo=UTC)
+    scores = [
+        unit.update({"flow": f, "drop": d}, start + timedelta(minutes=i))
+        for i, (f, d) in enumerate(zip(flow, drop, strict=True))
+    ]
+    (alert,) = (alert for score in scores for alert in score.alerts)
+    assert alert.tags[0].name == "drop" and alert.tags[0].value / alert.tags[0].expected == pytest.approx(
+        1.2, abs=0.02
+    )
+    assert alert.started_at == start + timedelta(minutes=700) and scores[600].state == "scored"
+
+
+def test_mistakes_are_named():
+    with pytest.raises(ValueError, match="did you mean 'warmup'"):
+        Monitor(inputs=[], outputs=["y"], warm_up=100)
+    unit = Monitor(inputs=["feed"], outputs=["purity"])
+    with pytest.raises(ValueError, match=r"2 columns \(feed, purity\)"):
+        unit.update_many(np.zeros((5, 3)))
+    with pytest.raises(ValueError, match="did you mean 'Feed'"):
+        unit.update({"Feed": 1, "Purity": 2})

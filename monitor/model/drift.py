@@ -21,22 +21,24 @@ def accept_baseline(model: Model) -> None:
     model.baseline_covariance[:] = model.covariance
     stage(model)
     projection = fit_residuals(model, model.mean, model.covariance, model.weight)
-    residual = projection.whitener[:, layout.regressors :]
+    whitener, inputs = projection.whitener, layout.input_columns
+    residual, level = whitener[:, layout.regressors :], projection.factor[inputs:, layout.regressors :]
     steps = slice(layout.tags + layout.inputs, 2 * layout.tags)
-    model.drift_directions[:, : layout.outputs] = residual @ model.directions[:, steps]
-    model.drift_directions[:, layout.outputs :] = projection.whitener[:, : layout.input_columns]
+    model.drift_directions[:] = np.concatenate(
+        (residual @ model.directions[:, steps], whitener[:, inputs:] @ level, whitener[:, :inputs]), axis=1
+    )
     response = np.linalg.norm(layout.membership[layout.inputs :] @ residual, axis=1)
-    deviation = np.linalg.norm(projection.factor[layout.input_columns :, layout.regressors :], axis=0)
-    long_run = np.maximum(model.scales[SHIFT_SPREAD, steps] * SHIFT_RECORDS, 0.25)
-    model.drift_limits[0] = np.clip(HARMLESS_LEVEL * deviation * response, *HARMLESS_RESIDUAL)
-    model.drift_limits[1] = SIGNIFICANCE * np.sqrt(long_run)
-    model.drift_limits[2] = 1 / np.maximum(response, 1e-300)
+    harmless = np.clip(HARMLESS_LEVEL * np.linalg.norm(level, axis=0) * response, *HARMLESS_RESIDUAL)
+    model.drift_limits[0] = np.where(model.wandering[layout.inputs :], np.inf, harmless)
+    model.drift_limits[1] = SIGNIFICANCE * np.sqrt(
+        np.maximum(model.scales[SHIFT_SPREAD, steps] * SHIFT_RECORDS, 1)
+    )
 
 
 def drift(model: Model) -> tuple[Vector, Vector]:
-    """For each output: its creep as a multiple of what is harmless, and in the model's units."""
-    white = (model.recent_mean - model.baseline_mean) @ model.drift_directions
-    shift, inputs = white[: model.outputs], white[model.outputs :]
-    harmless, error, units = model.drift_limits
+    """For each output: its creep as a multiple of what is harmless, and its distance from the baseline."""
+    moved, outputs = (model.recent_mean - model.baseline_mean) @ model.drift_directions, model.outputs
+    shift, distance, inputs = moved[:outputs], moved[outputs : 2 * outputs], moved[2 * outputs :]
+    harmless, error = model.drift_limits
     uncertainty = ((1 + inputs @ inputs) / model.baseline_weight + 0.5 / RECENT_RECORDS) ** 0.5
-    return np.abs(shift) / np.hypot(harmless, error * uncertainty), shift * units
+    return np.abs(shift) / np.hypot(harmless, error * uncertainty), distance

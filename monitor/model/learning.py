@@ -67,7 +67,12 @@ def hold(model: Model, scratch: Scratch, decay: float) -> None:
     if place % BLOCK == 0:
         for row in range(SCALES):
             fill(model.held_scales[place // BLOCK * SCALES + row], 0.0)
-    add_scale_terms(model, scratch, place // BLOCK)
+    if scratch.leverage < STRANGE_LEVERAGE:
+        add_scale_terms(model, scratch, place // BLOCK)
+    else:  # the allowance for leverage has flattened this record's residuals, so it says nothing of their size
+        for row in range(SCALES):
+            unit = model.optimism if row == POWER else 1.0
+            blend(model.held_scales[place // BLOCK * SCALES + row], 1.0, model.scales[row], unit)
     write_completed(model, scratch, model.held[place])
     model.strange_run = model.strange_run + 1 if scratch.leverage > STRANGE_LEVERAGE else 0
     doubtful = scratch.gross or 0 < model.strange_run <= len(model.history) + STRANGE_RUN

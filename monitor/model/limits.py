@@ -57,7 +57,9 @@ def _limit_for(histogram: Vector, rate: float, enough: float) -> float:
     excess = (wanted - above) * (index + 1 - position) / 2
     for higher in range(index + 1, HISTOGRAM_BINS):
         excess += histogram[higher] * min(higher + 0.5 - position, 1 / BIN_WIDTH)
-    position += excess / wanted * max(math.log(wanted / (rate * total)), 0.0)
+    reach = max(math.log(wanted / (rate * total)), 0.0)
+    # Too low a guess at the tail costs more outliers than too high a one saves, so aim a little beyond.
+    position += excess / wanted * (reach + reach * reach / wanted)
     return math.exp(LOWEST + position * BIN_WIDTH)
 
 

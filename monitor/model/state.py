@@ -98,8 +98,8 @@ class Model(Packed):
     baseline_weight: float
     baseline_mean: Vector
     baseline_covariance: Matrix
-    drift_directions: Matrix  # (d, k + input columns)
-    drift_limits: Matrix  # (3, k) the harmless shift, the sampling error, and the tag's units per shift
+    drift_directions: Matrix  # (d, 2k + input columns) residual shifts, levels and whitened inputs
+    drift_limits: Matrix  # (2, k) the harmless shift, and the sampling error
 
 
 class Scratch(Packed):
@@ -157,8 +157,8 @@ def new_model(layout: Layout) -> Model:
         held_notes=(HELD_BLOCKS * BLOCK, CHECKS + 2),
         held_scales=(HELD_BLOCKS * SCALES, directions),
         histograms=(CHECKS, HISTOGRAM_BINS),
-        drift_directions=(size, outputs + layout.input_columns),
-        drift_limits=(3, outputs),
+        drift_directions=(size, 2 * outputs + layout.input_columns),
+        drift_limits=(2, outputs),
     )
     model.inputs, model.outputs = inputs, outputs
     model.ar, model.x, model.ma = layout.ar, layout.x, layout.ma

@@ -84,7 +84,7 @@ def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, alert_interva
     refit(model, setpoints)
     set_limits(model, settings.false_alarm_rate, alert_interval)
     ample = max(settings.warmup, RECORDS_PER_COLUMN * max(layout.size, 2 * layout.tags))
-    if len(values) < ample:
+    if len(values) < ample:  # to be learned again from more
         model.provisional = min(2 * len(values), ample)
     return model
 

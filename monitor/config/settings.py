@@ -1,5 +1,6 @@
 """The whole config, read from TOML with overrides from the environment."""
 
+import json
 import os
 import tomllib
 from fnmatch import fnmatchcase
@@ -46,7 +47,7 @@ def load_settings(path: Path) -> Settings:
         raise InputError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
-    except SettingsError as error:
+    except (SettingsError, json.JSONDecodeError) as error:
         raise InputError(f"a MONITOR_ environment variable is not valid JSON: {error}") from error
     except ValidationError as error:
         overridden = any(name.upper().startswith("MONITOR_") for name in os.environ)
@@ -73,7 +74,16 @@ def _overlay(written: Any, override: Any) -> Any:
         return override
     if override and all(key.isdigit() for key in override):
         entries = {str(i): entry for i, entry in enumerate(written if isinstance(written, list) else [])}
-        merged = entries | {key: _overlay(entries.get(key), value) for key, value in override.items()}
+        merged = entries | {
+            key: _overlay(entries.get(key), _parsed(value)) for key, value in override.items()
+        }
         return [merged[key] for key in sorted(merged, key=int)]
     table = written if isinstance(written, dict) else {}
     return table | {key: _overlay(table.get(key), value) for key, value in override.items()}
+
+
+def _parsed(entry: Any) -> Any:
+    """pydantic-settings reads JSON arrays and tables everywhere but inside an array of tables."""
+    if isinstance(entry, dict):
+        return {key: _parsed(value) for key, value in entry.items()}
+    return json.loads(entry) if isinstance(entry, str) and entry.startswith(('["', "[]", '{"')) else entry

@@ -58,7 +58,7 @@ def test_a_late_record_is_skipped_but_a_clock_set_back_is_followed():
     seconds[1000:] -= 3600
     outcome = feed(fleet_for(plant), plant.run(1500), seconds=seconds)
     skipped = np.flatnonzero(outcome.scores.state == State.SKIPPED)
-    assert skipped[0] == 700 and 1000 <= skipped[1] and skipped[-1] < 1020
+    assert skipped[0] == 700 and skipped[1] >= 1000 and skipped[-1] < 1020
     assert outcome.dropped == {"late": len(skipped)}
 
 

@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 import msgspec
 import numpy as np
+import orjson
 from scipy.special import erfc
 
 from monitor.config.models import ModelSettings
@@ -16,8 +17,10 @@ _VERDICT = ("stream", "time", "state", "score", "outlier", "alarm", "suspect")
 _VARIATES = product(range(1, LEADING_PAIRS + 1), VARIATES, ("z", "p"))
 COLUMNS = (*_VERDICT, "limit", *(f"pair{pair}_{variate}_{figure}" for pair, variate, figure in _VARIATES))
 
+_ROWS_AT_ONCE = 500  # their text stays in the processor's cache
+
 _Row = msgspec.defstruct("Row", COLUMNS, gc=False)
-_encode = msgspec.json.Encoder().encode  # spells whole lists of times and numbers far faster than Python
+_encode = msgspec.json.Encoder().encode
 
 
 def encode_scores(scores: Scores, settings: Settings, *, expected: bool = False) -> list[bytes]:
@@ -40,20 +43,20 @@ class ScoreWriter:
         file.write(",".join(map(csv_text, _names(self._outputs))) + "\n")
 
     def write(self, scores: Scores) -> None:
-        if not len(scores.state):
-            return
         model = self._models[scores.rows.model]
-        streams, times, states, *flags, suspects = _verdict(scores, model)
-        figures = _figures(scores, model, self._outputs)
-        cells = (
-            _name_cells(streams),
-            times,
-            states,
-            *(_spelled(column)[1:-1].split(",") for column in flags),
-            _name_cells(suspects),
-            _spelled(figures.tolist())[2:-2].split("],["),
-        )
-        self._file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+        verdict, figures = _verdict(scores, model), _figures(scores, model, self._outputs)
+        for start in range(0, len(figures), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            streams, times, states, *flags, suspects = (column[rows] for column in verdict)
+            cells = (
+                _name_cells(streams),
+                times,
+                states,
+                *(_spelled(column)[1:-1].split(",") for column in flags),
+                _name_cells(suspects),
+                _spelled(figures[rows])[2:-2].split("],["),
+            )
+            self._file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
 
 
 def csv_text(name: str) -> str:
@@ -100,8 +103,10 @@ def _figures(scores: Scores, model: ModelSettings, expected: Sequence[str]) -> F
     return figures
 
 
-def _spelled(numbers: list[Any]) -> str:
-    return _encode(numbers).replace(b"null", b"").decode()
+def _spelled(numbers: list[Any] | Floats) -> str:
+    # orjson spells an array without making a Python number of each entry.
+    text = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return text.replace("null", "") if "n" in text else text
 
 
 def _name_cells(names: list[str | None]) -> list[str]:

@@ -1,5 +1,6 @@
 """The engine over history files. It notifies nobody, and writes only the files that it is given."""
 
+import sys
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -94,9 +95,13 @@ def _read_ahead(batches: Generator[Batch], journal: Journal) -> Generator[Batch]
     """Reads the next batches on another core while this one is scored."""
     with closing(batches), ThreadPoolExecutor(1) as reader:
         coming = deque(reader.submit(lambda: next(batches, None)) for _ in range(_BATCHES_AHEAD))
+        # The engine returns to Python at each refit, and would wait 5 ms for the lock every time.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(0.0002)
         try:
             while (batch := coming.popleft().result()) is not None:
                 coming.append(reader.submit(lambda: next(batches, None)))
                 yield batch
         finally:
             journal.cancelled = True
+            sys.setswitchinterval(interval)

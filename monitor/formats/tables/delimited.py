@@ -5,8 +5,8 @@ flat, and a line that gives no row is known by its number.
 """
 
 import re
-from collections.abc import Collection, Generator
-from contextlib import closing
+from collections.abc import Collection, Generator, Sequence
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,8 @@ _CHUNK_LINES = 2**15
 _HEAD_CHARACTERS = 2**20
 _HEAD_LINES = 200  # the header must be among them
 _DATE_OR_CLOCK = re.compile(r"\d:\d\d|^\d+[-/.]\w+[-/.]\d+$")
-_LENIENT = """quote='"', escape='"', comment='', null_padding=true, ignore_errors=true"""
+_QUOTING = """quote='"', escape='"', comment=''"""
+_LENIENT = f"{_QUOTING}, null_padding=true, ignore_errors=true"
 
 
 class CsvTable(Table):
@@ -93,13 +94,25 @@ class CsvTable(Table):
 
         width, commas = len(self.names), "," in run.text and (self._delimiter != "," or '"' in run.text)
         if plain := self._body.plain(run):
-            line = f"row_number() OVER () + {run.first - 1} AS line"
-            source = cache(lambda: f"SELECT {line}, * FROM {self._load(plain, _columns(width))}")
-            return Chunk(lambda sql: self._query(source(), sql), may_hold_commas=commas)
+            return self._plain_chunk(plain, run.first, commas)
         if lines := self._body.readable(run, reject, pad):
             source = cache(lambda: self._load_numbered(lines, width))
             return Chunk(lambda sql: self._query(source(), sql), check, commas)
         return None
+
+    def _plain_chunk(self, data: bytes, first: int, may_hold_commas: bool) -> Chunk:
+        write = cache(lambda: self._write(data))
+
+        def query(sql: str, numbers: Sequence[int] = ()) -> list[NDArray[Any]]:
+            table = self._reader(write(), _columns(len(self.names), numbers), _QUOTING)
+            return self._query(f"SELECT row_number() OVER () + {first - 1} AS line, * FROM {table}", sql)
+
+        def query_numbers(sql: str, numbers: Sequence[int]) -> list[NDArray[Any]] | None:
+            with suppress(InputError):
+                return query(sql, numbers)
+            return None
+
+        return Chunk(query, may_hold_commas=may_hold_commas, query_numbers=query_numbers)
 
     def _sniff(self, head: list[str]) -> str:
         """Titles, footers, stray quotes and decimal commas mislead the sniffer, so it is shown none."""
@@ -131,15 +144,19 @@ class CsvTable(Table):
 
     def _load_numbered(self, lines: Lines, width: int) -> str:
         text = "".join([f"{n}{self._delimiter}{line}\n" for n, line in lines.items()])
-        return "FROM " + self._load(text.encode(), f"line: 'BIGINT', {_columns(width)}")
+        return "FROM " + self._reader(
+            self._write(text.encode()), f"line: 'BIGINT', {_columns(width)}", _LENIENT
+        )
 
-    def _load(self, data: bytes, columns: str) -> str:
-        """Writes the scratch file, and gives the SQL that reads it."""
+    def _write(self, data: bytes) -> int:
         self._scratch.unlink(missing_ok=True)  # rewriting a file makes Linux flush it to the disk
-        self._scratch.write_bytes(data)
-        size = max(len(data) + 1, 2**16)
+        return self._scratch.write_bytes(data)
+
+    def _reader(self, size: int, columns: str, options: str) -> str:
+        """The SQL that reads the scratch file, which has `size` bytes."""
+        size = max(size + 1, 2**16)
         return (
-            f"read_csv({path_literal(self._scratch)}, columns={{{columns}}}, {_LENIENT}, "
+            f"read_csv({path_literal(self._scratch)}, columns={{{columns}}}, {options}, "
             f"delim={literal(self._delimiter)}, new_line='\\n', header=false, auto_detect=false, "
             f"parallel=false, hive_partitioning=false, max_line_size={size}, buffer_size={size})"
         )
@@ -148,8 +165,9 @@ class CsvTable(Table):
         return fetch(self._database, source, sql, f"cannot read {self.path} as CSV")
 
 
-def _columns(width: int) -> str:
-    return ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
+def _columns(width: int, numbers: Sequence[int] = ()) -> str:
+    kinds = dict.fromkeys(range(width), "VARCHAR") | dict.fromkeys(numbers, "DOUBLE")
+    return ", ".join(f"c{i}: '{kind}'" for i, kind in kinds.items())
 
 
 def _is_datum(cell: str) -> bool:

@@ -68,11 +68,11 @@ class Body:
         if '"' in text or self._header in text or not is_text(text):
             return None
         data = np.frombuffer(encoded := text.encode(), np.uint8)
-        starts = np.append(0, np.flatnonzero(data[:-1] == ord("\n")) + 1)
+        starts = np.append(0, np.flatnonzero((found := data == ord("\n"))[:-1]) + 1)
         if np.diff(starts, append=len(data)).max() >= 2**16:  # more than the quick count can hold
             return None
         marks, firsts = (
-            np.add.reduceat((data == ord(mark)).view(np.uint8), starts, dtype=np.uint16),
+            np.add.reduceat(np.equal(data, ord(mark), out=found).view(np.uint8), starts, dtype=np.uint16),
             data[starts],
         )
         filled = (firsts > ord(" ")) & (firsts < 128) & (firsts != ord(mark))

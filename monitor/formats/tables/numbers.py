@@ -88,12 +88,20 @@ class CellReader:
         self._given = mark is not None
         self._mark = mark or _settle_mark(table, [i for i in numbers if i not in table.numeric])
         self._doubts: dict[bool, str] = {}  # a cell that reads either way, and one with the other mark
+        units = any(unit_of(table, column) for column in numbers)
+        self._bare = self._mark == "." and not units and set(texts).isdisjoint(numbers)
         self._untidy: list[int] = []  # among the numbers, those that have had a cell that is none
 
     def read(self, chunk: Chunk) -> Block:
         texts = [f"c{i}::VARCHAR" for i in self._texts]
         numbers = list(map(self._cast, self._numbers))
-        lines, *columns = chunk.query(_select(["line", *texts, *numbers, *map(self._uncast, self._untidy)]))
+        found = None
+        if self._bare and not self._untidy:
+            bare = _select(["line", *texts, *(f"c{i}" for i in self._numbers)])
+            found = chunk.query_numbers(bare, self._numbers)
+        lines, *columns = found or chunk.query(
+            _select(["line", *texts, *numbers, *map(self._uncast, self._untidy)])
+        )
         chunk.check(lines)
         cast, uncast = columns[len(texts) :][: len(numbers)], columns[len(texts) + len(numbers) :]
         values = np.empty((len(numbers), len(lines)))

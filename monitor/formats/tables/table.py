@@ -81,6 +81,8 @@ class Chunk:
     query: Callable[[str], list[NDArray[Any]]]  # SQL over the relation `chunk`, which also has `line`
     check: Callable[[NDArray[np.int64]], None] = lambda lines: None  # reports the lines that gave no row
     may_hold_commas: bool = True
+    # Like `query` and quicker, with the given columns parsed as numbers; None if some cell is no number.
+    query_numbers: Callable[[str, Sequence[int]], list[NDArray[Any]] | None] = lambda sql, columns: None
 
 
 class Table(ABC):

@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 from operator import eq
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.engine.records import Batch, Rows, Samples
+from monitor.engine.records import Batch, Integers, Rows, Samples
 from monitor.errors import InputError
 from monitor.formats.intake import take
 from monitor.formats.tables.columns import Roles
 from monitor.formats.tables.records import Reading, TableReader
 from monitor.formats.tables.table import Table
+
+
+def _part(cells: NDArray[Any], rows: Integers, columns: list[int]) -> NDArray[Any]:
+    """A copy in C order. The usual part is the whole, which takes one copy in place of three."""
+    if columns != list(range(cells.shape[1])):
+        cells = cells[:, columns]
+    return np.array(cells if len(rows) == len(cells) else cells[rows], order="C")
 
 
 class WideReader(TableReader):
@@ -53,7 +61,7 @@ class WideReader(TableReader):
             times, models = self._admit(block, streams, streams)
             for model in np.unique(models[models >= 0]).tolist():
                 rows, places = np.flatnonzero(models == model), self._places_of(model)
-                values = np.ascontiguousarray(block.values[:, places][rows])
+                values = _part(block.values, rows, places)
                 batch = Rows(
                     model,
                     take(streams, rows),
@@ -65,7 +73,7 @@ class WideReader(TableReader):
                 if number == 0:
                     self._refuse_reversed(batch)
                 if self._settings.models[model].period:
-                    yield self._melt(batch, block.blank[:, places][rows])
+                    yield self._melt(batch, _part(block.blank, rows, places))
                 else:
                     self._screened(values)
                     yield batch

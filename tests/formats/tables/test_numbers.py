@@ -37,6 +37,13 @@ def test_the_last_line_settles_the_first(tmp_path, small_chunks, early, late, fi
     assert (values[0][0], values[-1][0], len(values)) == (first, last, 101)
 
 
+def test_text_late_in_a_file_of_plain_numbers(tmp_path, small_chunks):
+    cells = [*["1.5"] * 80, "Bad", *["2.5"] * 80, ""]
+    result = read(save(tmp_path, table(*(f"1;{cell}" for cell in cells))))
+    assert [b for _, b in result.values] == [*[1.5] * 80, None, *[2.5] * 80, None]
+    assert result.column("origins") == list(range(2, 164))
+
+
 def test_a_mark_that_nothing_settles_needs_the_setting(tmp_path):
     path = save(tmp_path, table("12;1", "1,234;2"))
     with pytest.raises(InputError, match=r"line 3: '1,234'.*input\.decimal"):

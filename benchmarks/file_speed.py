@@ -150,7 +150,7 @@ def main() -> None:
     rows, tags = options.rows, options.tags
     print(f"update_many: {update_many_rate(rows, tags):,.0f} rows/s")
     print(f"{'':<8}{'file':<10}{'rows':>11}{'tags':>6}{'seconds':>9}{'CPU':>8}{'rows/s':>11}{'peak MiB':>10}")
-    for size, width in ((rows, tags), (2000, tags), (rows, 5), (rows // 100, 500)):
+    for size, width in ((rows, tags), (2000, tags), (rows, 5), (max(rows // 100, 4000), 500)):
         show(size, width, "csv", time_commands(size, width))
     if options.memory:
         show(10 * rows, tags, "csv", time_commands(10 * rows, tags, commands=("replay",)))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from monitor.config.models import ModelSettings
 from monitor.engine.alerts import Alert
@@ -13,10 +12,10 @@ from monitor.engine.records import LEADING_PAIRS, VARIATES, Outcome, Rows, Score
 from monitor.engine.state import DROP_REASONS, NEW_MODE, REFIT_DUE, SAMPLE_FULL, new_rules
 from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STATE, SUSPECT, step_rows
 from monitor.engine.stream import Stream, mode_key
+from monitor.model.blas import OneThread
 from monitor.model.packed import Counts, Matrix
 from monitor.model.state import new_scratch
 
-_THREADS = ThreadpoolController()
 _NO_MODES = np.empty(0, np.int64)
 
 
@@ -110,33 +109,33 @@ class Group:
         """Run the compiled step over all rows, and between its runs do what it asks for."""
         keys = _NO_MODES if modes is None else np.fromiter(map(mode_key, modes), np.int64, len(modes))
         row, found = 0, None
-        while True:
-            row = step_rows(
-                self._rules.address, self._scratch.address, self._addresses,
-                slots, keys, times, values, marks, numbers, row, muted,
-            )  # fmt: skip
-            if row == len(slots):
-                return found
-            slot, found = int(slots[row]), found or Findings()
-            stream = self.streams[slot]
-            events, stream.progress.events = stream.progress.events, 0
-            if events == NEW_MODE and modes is not None:
-                stream.switch_mode(modes[row])
-            else:
-                self._handle(stream, events, found)
-                if stream.progress.unreported and not muted:
-                    found.alerts += stream.report(int(times[row]))
-                marks[row, ALARM] = bool(stream.learner and stream.learner.watch.conditions)
-                row += 1
-            self.publish(slot)
+        with OneThread():
+            while True:
+                row = step_rows(
+                    self._rules.address, self._scratch.address, self._addresses,
+                    slots, keys, times, values, marks, numbers, row, muted,
+                )  # fmt: skip
+                if row == len(slots):
+                    return found
+                slot, found = int(slots[row]), found or Findings()
+                stream = self.streams[slot]
+                events, stream.progress.events = stream.progress.events, 0
+                if events == NEW_MODE and modes is not None:
+                    stream.switch_mode(modes[row])
+                else:
+                    self._handle(stream, events, found)
+                    if stream.progress.unreported and not muted:
+                        found.alerts += stream.report(int(times[row]))
+                    marks[row, ALARM] = bool(stream.learner and stream.learner.watch.conditions)
+                    row += 1
+                self.publish(slot)
 
     def _handle(self, stream: Stream, events: int, found: Findings) -> None:
         if not events:
             return
         began = self._stopwatch()
         try:
-            with _THREADS.limit(limits=1, user_api="blas"):  # more only slow matrices of this size down
-                stream.handle(events)
+            stream.handle(events)
         except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
             stream.restart_mode()
             found.notices.append(

@@ -1,7 +1,7 @@
-"""The vector loops that the per-record step spends its time in."""
+"""Small vector loops for compiled code, which cannot allocate."""
 
 from monitor.model.compiler import compiled
-from monitor.model.packed import Matrix, Vector
+from monitor.model.packed import Vector
 
 
 @compiled
@@ -36,18 +36,3 @@ def blend(target: Vector, keep: float, source: Vector, gain: float) -> None:
     """target = keep · target + gain · source"""
     for i in range(len(target)):
         target[i] = keep * target[i] + gain * source[i]
-
-
-@compiled
-def add_product(target: Vector, weights: Vector, matrix: Matrix, first: int, slope: int) -> None:
-    """target += weights @ matrix, where row r is needed only from column first + slope · r on."""
-    columns, whole = len(target), len(weights) & ~3
-    for row in range(0, whole, 4):  # four rows a pass, to read and write `target` a quarter as often
-        a, b, c, d = weights[row], weights[row + 1], weights[row + 2], weights[row + 3]
-        for j in range(max(first + slope * row, 0), columns):
-            pair = a * matrix[row, j] + b * matrix[row + 1, j]
-            target[j] += pair + c * matrix[row + 2, j] + d * matrix[row + 3, j]
-    for row in range(whole, len(weights)):
-        a = weights[row]
-        for j in range(max(first + slope * row, 0), columns):
-            target[j] += a * matrix[row, j]

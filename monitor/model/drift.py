@@ -30,9 +30,8 @@ def accept_baseline(model: Model) -> None:
     response = np.linalg.norm(layout.membership[layout.inputs :] @ residual, axis=1)
     harmless = np.clip(HARMLESS_LEVEL * np.linalg.norm(level, axis=0) * response, *HARMLESS_RESIDUAL)
     model.drift_limits[0] = np.where(model.wandering[layout.inputs :], np.inf, harmless)
-    model.drift_limits[1] = SIGNIFICANCE * np.sqrt(
-        np.maximum(model.scales[SHIFT_SPREAD, steps] * SHIFT_RECORDS, 1)
-    )
+    long_run_variance = np.maximum(model.scales[SHIFT_SPREAD, steps] * SHIFT_RECORDS, 1)
+    model.drift_limits[1] = SIGNIFICANCE * np.sqrt(long_run_variance)
 
 
 def drift(model: Model) -> tuple[Vector, Vector]:

@@ -6,7 +6,8 @@ space that removes the missing columns' directions, which also tells how much va
 
 import math
 
-from monitor.model.algebra import add_product, blend, copy, dot, fill, scale
+from monitor.model.algebra import blend, copy, dot, fill, scale
+from monitor.model.blas import multiply, multiply_upper
 from monitor.model.compiler import compiled
 from monitor.model.description import LEADING_PAIRS
 from monitor.model.packed import Vector
@@ -40,8 +41,7 @@ def innovate(model: Model, scratch: Scratch) -> None:
             missing[count] = c
             count += 1
     scratch.missing_count = count
-    fill(white, 0.0)
-    add_product(white, centred, model.whitener, 0, 1)
+    multiply_upper(white, centred, model.whitener)
     if count:
         _project_out_missing(model, scratch)
         _move_missing(scratch)
@@ -86,16 +86,14 @@ def _project_residual(model: Model, scratch: Scratch) -> None:
     size, outputs, tags, count = len(model.centre), model.outputs, len(model.present), len(model.energy)
     residuals, visible, lost = scratch.residuals[:count], scratch.visible[:count], scratch.spare[:count]
     residual = scratch.white[size - outputs : size]
-    fill(residuals, 0.0)
-    add_product(residuals, residual, model.directions, 0, 0)
+    multiply(residuals, residual, model.directions)
     errors, deviation = model.history[model.newest, tags:], model.residual_deviation
     clip = min(1.0, ERROR_CLIP * math.sqrt(outputs / (dot(residual, residual) + 1e-300)))
     for j in range(outputs):
         errors[j] = clip * residuals[2 * tags + j] * deviation[j]
     fill(visible, 1.0)
     for i in range(scratch.missing_count):
-        fill(lost, 0.0)
-        add_product(lost, scratch.basis[i, size - outputs : size], model.directions, 0, 0)
+        multiply(lost, scratch.basis[i, size - outputs : size], model.directions)
         for j in range(count):
             visible[j] -= lost[j] * lost[j]
 
@@ -138,8 +136,7 @@ def standardise(model: Model, scratch: Scratch) -> None:
     levels, offsets = scratch.levels[: 3 * inputs], scratch.spare[:inputs]
     for j in range(inputs):
         offsets[j] = scratch.centred[first + j] + (model.centre[first + j] - model.level_centre[j])
-    fill(levels, 0.0)
-    add_product(levels, offsets, model.level_directions, 0, 0)
+    multiply(levels, offsets, model.level_directions)
     setpoints = levels[2 * inputs :]
     allowance = 1 / math.sqrt(1 + SETPOINT_MEMORY * dot(setpoints, setpoints) / model.fitted_weight)
     for j in range(2 * inputs):

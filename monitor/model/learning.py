@@ -69,7 +69,7 @@ def hold(model: Model, scratch: Scratch, decay: float) -> None:
             fill(model.held_scales[place // BLOCK * SCALES + row], 0.0)
     if scratch.leverage < STRANGE_LEVERAGE:
         add_scale_terms(model, scratch, place // BLOCK)
-    else:  # the allowance for leverage has flattened this record's residuals, so it says nothing of their size
+    else:  # the allowance for leverage has flattened the residuals, so they say nothing of the scales
         for row in range(SCALES):
             unit = model.optimism if row == POWER else 1.0
             blend(model.held_scales[place // BLOCK * SCALES + row], 1.0, model.scales[row], unit)

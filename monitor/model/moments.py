@@ -11,7 +11,8 @@ import math
 
 import numpy as np
 
-from monitor.model.algebra import add_product, blend, fill, scale
+from monitor.model.algebra import blend, fill, scale
+from monitor.model.blas import add_scatter
 from monitor.model.compiler import compiled
 from monitor.model.packed import Mask, Matrix, Vector
 from monitor.model.state import Model, Scratch
@@ -41,12 +42,7 @@ def add_block(model: Model, scratch: Scratch, rows: Matrix, weights: Vector, kep
         blend(deviations[r, :size], root, step, -root)
     blend(mean, 1.0, step, added / total)
     scale(step, math.sqrt(kept * added) / total)
-    column, keep = scratch.spare[: count + 1], kept / total
-    for c in range(size):
-        for r in range(count + 1):
-            column[r] = deviations[r, c]
-        scale(covariance[c, c:], keep)
-        add_product(covariance[c], column, deviations, c, 0)
+    add_scatter(covariance, kept / total, deviations[: count + 1])
 
 
 def batch_moments(rows: Matrix, chosen: Mask) -> tuple[Vector, Matrix]:

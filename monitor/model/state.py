@@ -116,7 +116,7 @@ class Scratch(Packed):
     leverage: float  # 1 + the inputs' leverage
     residuals: Vector  # (m) along each direction, at unit variance in theory
     visible: Vector  # (m) the share of each direction's variance that missing values leave
-    spare: Vector  # (m + d)
+    spare: Vector  # (m)
     levels: Vector  # (3l)
     checks: Vector  # (CHECKS)
     scale_terms: Matrix  # (SCALES, m) this record's part in the calibration
@@ -173,7 +173,7 @@ def new_scratch(tags: int, size: int) -> Scratch:
         **dict.fromkeys(("residuals", "visible", "levels"), directions),
         **dict.fromkeys(("basis", "triangle"), (size, size)),
         values=tags,
-        spare=directions + size + BLOCK + 1,
+        spare=directions,
         checks=CHECKS,
         block_weights=BLOCK,
         scale_terms=(SCALES, directions),

@@ -120,13 +120,15 @@ async def throughput(broker, folder, peer_python=sys.executable, count=400_000):
         command = [python, script, name, broker.address, kafka["topics"][0], str(WARM), str(count)]
         return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[0])
 
-    bare, quix = peer("bare", sys.executable, count), peer("quix", peer_python, count // 10)
+    bare, plain = peer("msgspec", sys.executable, count), peer("json", sys.executable, count)
+    quix = peer("quix", peer_python, count // 10)
     return {
         "daemon, records per CPU second": ours,
         "daemon with a scores topic": with_scores,
-        "bare aiokafka loop": bare,
+        "bare aiokafka loop, decoding with msgspec": bare,
+        "bare aiokafka loop, decoding with json": plain,
         "Quix Streams with river": quix,
-        "daemon / bare loop": ours / bare,
+        "daemon / bare loop with msgspec": ours / bare,
         "daemon / Quix Streams": ours / quix,
     }
 
@@ -148,12 +150,20 @@ async def fleet(broker, folder, streams=10_000, rounds=200):
         await daemon.consumed(streams)
         many = await rate(kafka, [daemon], source, streams * rounds)
         memory, snapshots = memory_mib(daemon), daemon.metric("monitor_snapshots_total") - streams
+        print(
+            "then",
+            memory,
+            memory_mib(daemon, "VmRSS"),
+            daemon.metric("monitor_processing_seconds_total"),
+            daemon.metric("monitor_batches_total"),
+            daemon.metric("monitor_commits_total"),
     await asyncio.sleep(settings.kafka.session_timeout.total_seconds())  # for the group to miss it
     with Running(config) as heir:
         await until(lambda: heir.url)
-        started = time.monotonic()
-        await heir.ready()
-        takeover = time.monotonic() - started
+        started, before = time.monotonic(), cpu_seconds(heir)
+        while heir.get("/readyz")[0] != 200:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+        takeover, effort = time.monotonic() - started, cpu_seconds(heir) - before
         assert heir.metric("monitor_streams{") == streams
         memory = max(memory, memory_mib(heir))
     return {
@@ -163,11 +173,12 @@ async def fleet(broker, folder, streams=10_000, rounds=200):
         "snapshots meanwhile": snapshots,
         "peak memory, MiB": memory,
         "takeover after kill -9, from joining to ready, s": takeover,
+        "of which CPU, s": effort,
     }
 
 
 async def latency(broker, folder, seconds=60, units=200, steps_a_second=50):
-    """From when a record is due to be sent until its alert is read as committed, with a scrape each second."""
+    """From a record's due time until its alert is read, at 10,000 records/s with a scrape each second."""
     kafka, columns = await kafka_section(broker, 4, scores_topic=None), plant.Plant(units)
 
     def step():

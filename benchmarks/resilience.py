@@ -5,6 +5,7 @@
 `full_disk` fills the file system of `--small-disk DIRECTORY`, and is left out without one. Give it one of
 its own, of 16 MB or so, such as a tmpfs.
 """
+# ruff: noqa: ASYNC240
 
 import argparse
 import asyncio

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, suppress
 from itertools import compress, starmap
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from monitor.config.settings import Settings
 from monitor.engine.fleet import Fleet
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 
 FIRST_RETRY, LONGEST_RETRY = 0.25, 10.0
 ORDINARY = {"absent_value", "null_value", "bad_quality", "other_tags"}  # counted, but not worth a warning
+
+T = TypeVar("T")
 
 
 class OutageError(Exception):
@@ -53,6 +56,7 @@ class Daemon:
         self._source: Source | None = None
         self._absence = "starting"
         self._pulse = time.monotonic()
+        self._worker = ThreadPoolExecutor(1, "scoring")
 
     async def run(self, connect: Connector) -> None:
         delay = FIRST_RETRY
@@ -78,7 +82,7 @@ class Daemon:
         committing = asyncio.create_task(self._commit(source, []))
         try:
             async for deliveries in source.deliveries(self.stopping):
-                commits = await asyncio.to_thread(_step, deliveries)
+                commits = await self.work(_step, deliveries)
                 if commits or committing.done():
                     await committing
                     committing = asyncio.create_task(self._commit(source, commits))
@@ -114,6 +118,10 @@ class Daemon:
         for stream, stored in commit.streams.items():
             if stored is None:
                 self.history.forget(stream)
+
+    async def work(self, function: Callable[..., T], *arguments: object) -> T:
+        """Shards are changed on one thread, so never two at once."""
+        return await asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
 
     def beat(self) -> None:
         self._pulse = time.monotonic()

@@ -1,6 +1,7 @@
 """Starts the daemon's parts, and stops them all when one ends or a signal comes."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import signal
@@ -24,6 +25,7 @@ from monitor.service.routes import Router
 log = logging.getLogger(__name__)
 
 KAFKA_GRACE = 20.0  # seconds to stop in. Nothing is lost without it, so it need not wait for a broker
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 def launch(
@@ -32,10 +34,18 @@ def launch(
     """Run until the input ends, or until SIGTERM or SIGINT. `feed` stands in for standard input."""
     Decoder(settings)  # refuses settings that do not fit together, before anything is started
     logs.configure(settings.log)
+    _tune_runtime()
+    asyncio.run(_main(settings, feed, announce))
+
+
+def _tune_runtime() -> None:
     sys.setswitchinterval(0.001)  # the event loop waits this long for the scoring thread, at each wake-up
     gc.freeze()
     gc.set_threshold(100_000, 20, 20)  # records come by the ten thousand, and form no cycles
-    asyncio.run(_main(settings, feed, announce))
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)  # so that models can reuse the memory of the snapshots that they came from
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # so that each fetch reuses the last one's pages
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 async def _main(settings: Settings, feed: Feed | None, announce: Callable[[str], None]) -> None:

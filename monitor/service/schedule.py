@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from monitor.service.view import Totals
 
-REPLAY_WORK = 2.0  # seconds of this instance's scoring that a takeover should have to repeat
+REPLAY_WORK = 2.5  # CPU seconds of this instance's scoring that a takeover should have to repeat
 OLDEST = 600.0  # seconds; the input's retention must be far longer
 SHARE = 0.5  # the most time for snapshots, as a share of the time spent scoring
 LEAST_TIME = 0.003  # but this much each turn, so that a quiet partition catches up too
@@ -45,8 +45,8 @@ class Schedule:
             self._unsaved.pop(stream, None)
             yield stream
         now = time.monotonic()
-        deadline = now + (CLOSING_TIME if closing else max(LEAST_TIME, SHARE * worked))
-        while self._unsaved and time.monotonic() < deadline:
+        deadline = time.thread_time() + (CLOSING_TIME if closing else max(LEAST_TIME, SHARE * worked))
+        while self._unsaved and time.thread_time() < deadline:
             stream, since = next(iter(self._unsaved.items()))
             work = self._totals.processing_seconds - since.work
             if not closing and work < REPLAY_WORK and now - since.clock < OLDEST:

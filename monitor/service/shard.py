@@ -3,7 +3,7 @@
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import compress, repeat
 from operator import attrgetter
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 QUIET_COMMIT = 0.5  # seconds for which progress that nobody awaits is left uncommitted
 _LONGEST_TURN = 1.0  # more time between two steps was not spent listening
+_SLICE_BYTES = 512 * 1024  # what stays in the CPU's cache decodes twice as fast
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -40,7 +41,7 @@ class Delivery:
     position: int  # the offset that follows them
     listening: bool = False  # the source is live, and has nothing more waiting
     commands: Sequence[tuple[int, Command]] = ()  # by offset
-    seeds: dict[str, bytes] = field(default_factory=dict)  # the shard takes out those that it uses
+    seeds: Mapping[str, bytes] = field(default_factory=dict)
     at_once: bool = False  # commit whatever there is
     closing: bool = False  # snapshot what time allows, to spare the next owner a replay
     complete: bool = False  # snapshot every stream
@@ -67,6 +68,7 @@ class Shard:
         self._presence = Presence(settings, self.fleet)
         self._schedule = Schedule(totals)
         self._covers: dict[str, int] = {}  # of the snapshots that a replay starts from
+        self._sown: dict[str, int] = {}  # a used seed is still offered until its deletion is committed
         self._committed = Checkpoint()
         self._commit = Commit()
         self._committed_at = self._stepped_at = time.monotonic()
@@ -108,14 +110,14 @@ class Shard:
             self._schedule.force(stream)
 
     def step(self, delivery: Delivery) -> Commit | None:
-        started, messages = time.monotonic(), delivery.messages
+        started, work_before, messages = time.monotonic(), time.thread_time(), delivery.messages
         live = bisect_left(messages, self._committed.position, key=attrgetter("offset"))
-        if live:
-            self._replay(messages[:live])
-        if live < len(messages):
-            self._score(messages[live:], delivery.seeds)
+        for part in _slices(messages[:live]):
+            self._replay(part)
+        for part in _slices(messages[live:]):
+            self._score(part, delivery.seeds)
         self.position = delivery.position
-        worked = time.monotonic() - started
+        worked = time.thread_time() - work_before
         if messages:
             self._totals.batches += 1
             self._totals.processing_seconds += worked
@@ -137,7 +139,7 @@ class Shard:
                 self._schedule.touch(set(batch.streams), messages[0].offset)
                 self.fleet.process(batch, muted=True)
 
-    def _score(self, messages: Sequence[Message], seeds: dict[str, bytes]) -> None:
+    def _score(self, messages: Sequence[Message], seeds: Mapping[str, bytes]) -> None:
         commit, decoded = self._commit, self._decoder.decode(messages, several_partitions=self._keyed)
         commit.messages += messages
         commit.rejections += decoded.rejections
@@ -151,7 +153,7 @@ class Shard:
             if not streams:
                 continue
             for stream in streams if seeds else ():
-                if seed := seeds.pop(stream, None):
+                if (seed := seeds.get(stream)) and self._sown.get(stream) != hash(seed):
                     self._sow(stream, seed)
             self._schedule.touch(streams, messages[0].offset)
             self._presence.hear(streams, time.time())
@@ -190,6 +192,7 @@ class Shard:
         return _select(batch, ~out)
 
     def _sow(self, stream: str, seed: bytes) -> None:
+        self._sown[stream] = hash(seed)
         self._commit.used_seeds.append(stream)
         self._schedule.force(stream)
         if stream in self.fleet:
@@ -258,6 +261,11 @@ class Shard:
                 "it, or run once with MONITOR_STATE__DISCARD_UNREADABLE=true to have the stream learn afresh"
             ) from error
         log.error("discarding %s: %s", what, error)
+
+
+def _slices(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:
+    size = max(50, _SLICE_BYTES // max(100, len(messages[0].value or b""))) if messages else 1
+    return (messages[start : start + size] for start in range(0, len(messages), size))
 
 
 def _select(batch: Batch, keep: NDArray[np.bool_]) -> Batch:

@@ -11,7 +11,6 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from monitor.config.service import KafkaSettings
 from monitor.service.kafka import clients
 
-MAX_RECORDS = 10_000
 IDLE_TURN = 0.1
 FRESH = 1.0  # seconds for which a partition's last answer shows that it has nothing more
 
@@ -83,10 +82,10 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         if self.is_reading:
             self._consumer.seek(where, position)
 
-    async def fetch(self) -> dict[TopicPartition, Fetched]:
+    async def fetch(self, most: int) -> dict[TopicPartition, Fetched]:
         """`getmany` waits out a rebalance whatever its timeout, and must not be cancelled: hence a task."""
         started = time.monotonic()
-        fetching = self._fetching = self._fetching or asyncio.create_task(self._getmany())
+        fetching = self._fetching = self._fetching or asyncio.create_task(self._getmany(most))
         await asyncio.wait([fetching], timeout=2 * IDLE_TURN)
         self._waited += min(time.monotonic() - started, FRESH)
         if self._waited > self._patience:
@@ -96,9 +95,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._fetching = None
         return fetching.result()
 
-    async def _getmany(self) -> dict[TopicPartition, Fetched]:
+    async def _getmany(self, most: int) -> dict[TopicPartition, Fetched]:
         consumer = self._consumer
-        records = await consumer.getmany(timeout_ms=1000 * IDLE_TURN, max_records=MAX_RECORDS)
+        records = await consumer.getmany(timeout_ms=1000 * IDLE_TURN, max_records=most)
         if not self.is_reading:
             return {}
         fetched, now, all_answer = {}, time.time(), True

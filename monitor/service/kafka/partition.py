@@ -6,7 +6,7 @@ Each partition has its own transactional id, so a new owner's producer fences th
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
 from functools import lru_cache
 
@@ -33,10 +33,10 @@ class Partition:
     _producer: AIOKafkaProducer
 
     def __init__(
-        self, kafka: KafkaSettings, where: TopicPartition, shard: Shard, counts: dict[str, int]
+        self, kafka: KafkaSettings, where: TopicPartition, shard: Shard, counts: dict[str, int], seeds: Chunks
     ) -> None:
         self.where, self.shard = where, shard
-        self._kafka, self._counts = kafka, counts
+        self._kafka, self._counts, self._seeds = kafka, counts, seeds
         self._state = TopicPartition(kafka.state_topic(where.topic), where.partition)
         self._chunks = Chunks()
         self._open = AsyncExitStack()
@@ -86,17 +86,20 @@ class Partition:
             self._by_stream(transaction, kafka.scores_topic, commit.scores)
         self._dead_letters(transaction, commit)
         for stream in commit.used_seeds:
-            transaction.add(kafka.own_topic("seeds"), 0, Chunks().write(stream, None))
+            transaction.add(kafka.own_topic("seeds"), 0, self._seeds.write(stream, None))
         for command_id, record in commit.answers.items():
             transaction.add(kafka.own_topic("commands"), 0, [(None, _encode(Answer(command_id, record)))])
             if record:
                 self._by_stream(
                     transaction, kafka.own_topic("audit"), [(record.command.stream, _encode(record))]
                 )
-        for name, stored in (*commit.streams.items(), (_CHECKPOINT, commit.checkpoint)):
-            records = self._chunks.write(name, None if stored is None else seal(stored))
-            transaction.add(self._state.topic, self._state.partition, records)
+        transaction.add(self._state.topic, self._state.partition, self._state_records(commit))
         return transaction
+
+    def _state_records(self, commit: Commit) -> Iterator[tuple[bytes, bytes | None]]:
+        for stream, stored in commit.streams.items():
+            yield from self._chunks.write(stream, None if stored is None else seal(stored))
+        yield from self._chunks.write(_CHECKPOINT, seal(commit.checkpoint))
 
     def _by_stream(self, transaction: Transaction, topic: str, values: list[tuple[str, bytes]]) -> None:
         partitions, records = self._counts[topic], defaultdict(list)

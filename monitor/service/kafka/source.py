@@ -25,6 +25,8 @@ from monitor.service.view import AuditRecord, Command
 
 log = logging.getLogger(__name__)
 
+MAX_RECORDS = 10_000  # a turn
+WHILE_GROWING = 1000  # each new stream adds a snapshot to its commit
 SHORTEST_TURN = 0.025  # seconds; shorter turns cost more than they save in latency
 SUSPECT = 3.0  # seconds without an answer, after which the broker counts as away
 
@@ -62,11 +64,13 @@ class KafkaSource:
         self._background = [asyncio.create_task(control.follow()), asyncio.create_task(self._watch_broker())]
 
     async def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:
+        streams = -1
         while not stopping.is_set():
-            started = time.monotonic()
+            started, growing = time.monotonic(), len(self._commons.owners) > streams or not streams
+            streams = len(self._commons.owners)
             await self._keep_up_with_group()
             try:
-                fetched = await self._member.fetch()
+                fetched = await self._member.fetch(WHILE_GROWING if growing else MAX_RECORDS)
             except errors.OffsetOutOfRangeError as error:
                 for where in self._partitions.keys() & error.args[0]:
                     await self._find_place(self._partitions[where])
@@ -124,9 +128,10 @@ class KafkaSource:
         for topic in self._kafka.topics:
             if self._member.partition_count(topic) > self._counts[topic]:
                 raise OutageError(f"the topic {topic!r} has gained partitions")
-        await asyncio.gather(
-            *map(self._release, (self._partitions.keys() - assigned) | self._failures.keys())
-        )
+        lost = self._partitions.keys() - assigned
+        for stream in (name for where in lost for name in self._partitions[where].shard.fleet.names()):
+            self._daemon.history.forget(stream)
+        await asyncio.gather(*map(self._release, lost | self._failures.keys()))
         for shard in self.shards:  # they keep their memory; if one had another owner meanwhile, this fails
             shard.commit_soon()
         await self._take_over(sorted(assigned - self._partitions.keys()))
@@ -137,14 +142,14 @@ class KafkaSource:
         for where in assigned:
             name, keyed = f"{where.topic}[{where.partition}]", self._counts[where.topic] > 1
             shard = Shard(self._commons, name, keyed=keyed)
-            self._partitions[where] = Partition(self._kafka, where, shard, self._counts)
+            self._partitions[where] = Partition(self._kafka, where, shard, self._counts, self._control.seeds)
         taken = [self._partitions[where] for where in assigned]
         reading = (partition.read_state(self._daemon.beat) for partition in taken)
         for failure in filter(None, await asyncio.gather(*reading, return_exceptions=True)):
             raise failure
         for partition in taken:
             shard = partition.shard
-            if not await asyncio.to_thread(partition.restore):
+            if not await self._daemon.work(partition.restore):
                 start = await self._member.first_offset(partition.where)
                 shard.resume(Checkpoint(start, start, self._control.commands.next_offset))
             if len(shard.fleet):
@@ -157,8 +162,6 @@ class KafkaSource:
         self.shards = [shard for shard in self.shards if shard is not partition.shard]
         self._totals.lag.pop(where, None)
         self._failures.pop(where, None)
-        for stream in partition.shard.fleet.names():
-            self._daemon.history.forget(stream)
         await partition.close()
 
     async def _find_place(self, partition: Partition) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +17,7 @@ Headers = Sequence[tuple[str, bytes]]
 class Transaction:
     def __init__(self, producer: AIOKafkaProducer) -> None:
         self._producer = producer
-        self._batches: defaultdict[tuple[str, int], list[Any]] = defaultdict(list)
+        self._batches: defaultdict[tuple[str, int], deque[Any]] = defaultdict(deque)
         self._now = int(time.time() * 1000)
 
     def add(
@@ -46,7 +46,7 @@ class Transaction:
         except AssertionError as error:  # how aiokafka says that the producer has failed in the background
             raise KafkaError(str(error)) from error
 
-    async def _send(self, topic: str, partition: int, batches: list[Any]) -> None:
-        for batch in batches:
+    async def _send(self, topic: str, partition: int, batches: deque[Any]) -> None:
+        while batches:
             async with asyncio.timeout(DEADLINE):
-                await (await self._producer.send_batch(batch, topic, partition=partition))
+                await (await self._producer.send_batch(batches.popleft(), topic, partition=partition))

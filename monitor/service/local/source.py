@@ -33,7 +33,7 @@ async def connect(
     file: StateFile, feed: Feed, router: Router, daemon: Daemon
 ) -> AsyncIterator["LocalSource"]:
     source = LocalSource(file, feed, router, daemon)
-    await source.restore()
+    await source.resume(await daemon.work(source.restore))
     yield source
     if failure := source.why_unready():
         raise MonitorError(f"{failure}. The state saved before that is intact")
@@ -47,30 +47,29 @@ class LocalSource:
         self.shards = [self._shard]
         self._file, self._feed, self._router, self._totals = file, feed, router, daemon.totals
         self._commands = Commands(shards=1)
-        self._seeds: dict[str, bytes] = {}  # as committed
+        self._seeds: dict[str, bytes] = {}
         self._journal: list[bytes] = []
         self._failure: str | None = None  # while set, the file lacks commits, and only a whole state will do
         self._rewritten_at = 0.0
         self._rewriting = False
 
-    async def restore(self) -> None:
-        state = await asyncio.to_thread(self._restore)
+    async def resume(self, state: Frame) -> None:
         self._seeds = {stream: seed for stream, seed in state.seeds.items() if seed}
         self._journal, self._commands.next_offset = state.lines, state.checkpoint.next_command
         await self._publish(state)
         self._totals.source_up = True
 
-    def _restore(self) -> Frame:
+    def restore(self) -> Frame:
         state = self._file.load()
         self._shard.resume(state.checkpoint)
         for stream, stored in state.streams.items():
             if stored:
                 self._shard.restore(stream, stored)
-        log.info("state is kept in %s; %d streams restored", self._file.path, len(self._shard.fleet))
+        log.info("reading JSON lines; %d streams restored from %s", len(self._shard.fleet), self._file.path)
         return state
 
     async def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:
-        shard, feed, seeds, last = self._shard, self._feed, dict(self._seeds), False
+        shard, feed, last = self._shard, self._feed, False
         while self._journal:
             lines, self._journal = self._journal[:_REPLAY_LINES], self._journal[_REPLAY_LINES:]
             yield [Delivery(shard, self._number(lines), shard.position + len(lines))]
@@ -85,7 +84,7 @@ class LocalSource:
                 shard.position + len(lines),
                 listening=not feed.backlog,
                 commands=self._commands.since(shard.next_command),
-                seeds=seeds,
+                seeds=self._seeds,
                 at_once=True,
                 complete=last or self._wants_rewrite(),
             )

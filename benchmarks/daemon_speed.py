@@ -150,13 +150,6 @@ async def fleet(broker, folder, streams=10_000, rounds=200):
         await daemon.consumed(streams)
         many = await rate(kafka, [daemon], source, streams * rounds)
         memory, snapshots = memory_mib(daemon), daemon.metric("monitor_snapshots_total") - streams
-        print(
-            "then",
-            memory,
-            memory_mib(daemon, "VmRSS"),
-            daemon.metric("monitor_processing_seconds_total"),
-            daemon.metric("monitor_batches_total"),
-            daemon.metric("monitor_commits_total"),
     await asyncio.sleep(settings.kafka.session_timeout.total_seconds())  # for the group to miss it
     with Running(config) as heir:
         await until(lambda: heir.url)

@@ -205,10 +205,11 @@ async def latency(broker, folder, seconds=60, units=200, steps_a_second=50):
         options = {"bootstrap_servers": broker.address, "isolation_level": "read_committed"}
         async with AIOKafkaConsumer(kafka["alerts_topic"], **options) as reader:
             started, before = time.monotonic() + 0.5, cpu_seconds(daemon)
-            watchers = asyncio.gather(receive(), scrape(), return_exceptions=True)
+            watchers = [asyncio.create_task(receive()), asyncio.create_task(scrape())]
             await send()
             await caught_up(kafka)
-            watchers.cancel()
+            for watcher in watchers:
+                assert watcher.cancel(), watcher.exception()
         load = (cpu_seconds(daemon) - before) / seconds
     median, p99, worst = 1000 * np.percentile(delays, [50, 99, 100])
     return {

@@ -9,6 +9,7 @@ its own, of 16 MB or so, such as a tmpfs.
 
 import argparse
 import asyncio
+import logging
 import shutil
 import tempfile
 import time
@@ -86,6 +87,7 @@ async def full_disk(folder, disk):
 
 async def main(names, small_disk):
     prepare()
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # the load's retries, while the broker is down
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
         for name in names or [*TIMES, "memory", *(["full_disk"] if small_disk else [])]:
             started = time.monotonic()

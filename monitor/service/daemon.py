@@ -86,7 +86,7 @@ class Daemon:
                 if commits or committing.done():
                     await committing
                     committing = asyncio.create_task(self._commit(source, commits))
-                self.beat()
+                    self.beat()  # not while a commit is stuck, even with nothing waiting behind it
             await committing
         finally:
             committing.cancel()

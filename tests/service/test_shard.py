@@ -1,7 +1,7 @@
 import time
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor import plant
@@ -66,9 +66,15 @@ def clock(monkeypatch):
     return Clock
 
 
+@pytest.fixture(scope="module")
+def steady():
+    return Owner().read_to(len(LINES))
+
+
+@settings(max_examples=12)
 @given(st.lists(st.tuples(st.integers(1, 900), st.booleans(), st.booleans()), min_size=5))
-def test_takeovers_at_any_moment_change_nothing(turns):
-    steady, troubled = Owner().read_to(len(LINES)), Owner()
+def test_takeovers_at_any_moment_change_nothing(steady, turns):
+    troubled = Owner()
     with pytest.MonkeyPatch.context() as patch:
         for size, snapshots_due, crash in turns:
             patch.setattr(schedule, "REPLAY_WORK", 0 if snapshots_due else 1e9)

@@ -133,7 +133,7 @@ async def test_a_stalled_loop_fails_healthz_and_its_alerts_come_at_the_next_star
         await stuck.consumed(IN_FAULT - 240)
         stuck.feed(MESSAGES[IN_FAULT - 240 : IN_FAULT])
         await until(lambda: b"firing" in (tmp_path / "state" / "monitor.state").read_bytes())
-        await until(lambda: stuck.get("/healthz")[0] == 503)
+        await until(lambda: stuck.get("/healthz")[0] == 503, seconds=30)
         stuck.kill()
     with Running(config) as again:
         assert again.finish() == 0

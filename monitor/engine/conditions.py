@@ -13,7 +13,7 @@ from monitor.model.checks import gross_limit
 from monitor.model.compiler import compiled
 from monitor.model.state import INSTANT, LEVEL, RUNNING, Model, Scratch
 
-CALM, UNEASY = 0.8, 0.85
+CALM, UNEASY = 0.75, 0.85
 ENOUGH = 64
 FIRE_RECORDS = 8  # the fewest in which a condition can fire
 SUSPICION = 20  # evidence at which learning stops
@@ -33,6 +33,7 @@ def decide(watch: Watch, progress: Progress, model: Model, scratch: Scratch) -> 
     _weigh(watch, progress, 1, INPUTS, 0.0 if excused else checks[LEVEL] / model.alert_limits[LEVEL])
 
     after = watch.conditions & (PROCESS | INPUTS)
+    model.process_is_sound = not after & PROCESS
     watch.alarm_age = watch.alarm_age + 1 if after else 0
     if after and not before:
         progress.events |= ALARM_BEGAN | REVIEW

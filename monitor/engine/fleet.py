@@ -93,14 +93,17 @@ class Fleet:
             ended = [resolved(alert, to_microseconds(alert.time), reason) for alert in alerts]
             return ended, [f"stream {stream!r} leaves its stored model behind: {reason}"]
         restored = snapshots.rebuild(stream, self._settings.models[model], saved)
-        if saved.tuning != snapshots.tuning_of(restored.settings):
-            restored.retune()
+        notices = (
+            restored.guarded(restored.retune)
+            if saved.tuning != snapshots.tuning_of(restored.settings)
+            else []
+        )
         if seed:
             restored.alerts, restored.progress.unreported = (), 1
         if saved.assembly is not None:
             self._assemblers[model].load(stream, saved.assembly)
         self._groups[model].add(restored)
-        return [], []
+        return [], notices
 
     def retire(self, stream: str, now: int) -> list[Alert]:
         """Forget a stream, and resolve its alerts."""

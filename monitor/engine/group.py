@@ -78,7 +78,7 @@ class Group:
         values = np.require(rows.values, np.float64, ["C", "W", "A"])
         marks = np.empty((count, 3), np.int64)
         numbers = np.empty((count, FIRST_EXPECTED + tags * expected))
-        found = self.step(slots, rows.modes, times, values, marks, numbers, muted) or Findings()
+        found = self.step(slots, rows.modes, times, values, marks, numbers, bool(muted)) or Findings()
         scores = Scores(
             rows=Rows(rows.model, rows.streams, times, values, rows.origins, rows.modes),
             state=marks[:, STATE],
@@ -134,13 +134,7 @@ class Group:
         if not events:
             return
         began = self._stopwatch()
-        try:
-            stream.handle(events)
-        except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
-            stream.restart_mode()
-            found.notices.append(
-                f"stream {stream.name!r} starts a new warm-up after a numerical failure: {error}"
-            )
+        found.notices += stream.guarded(lambda: stream.handle(events))
         if events & (REFIT_DUE | SAMPLE_FULL):
             found.refits += 1
             found.refit_seconds += self._stopwatch() - began

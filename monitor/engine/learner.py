@@ -45,7 +45,13 @@ class Learner:
         )  # drift was measured from the baseline that ends here
         learn_habits(self.watch, values, setpoints_of(settings), progress.time)
         values[:, np.isnan(values).mean(axis=0) > 1 - LEAST_PRESENCE] = np.nan
-        self.model = warm_up(settings, values, ages, _alert_interval(settings, progress))
+        self.model = warm_up(
+            settings,
+            values,
+            ages,
+            _records(settings.half_life, progress),
+            _records(settings.false_alert_interval, progress),
+        )
         self.sample = _resized(self.sample, self.model.provisional) if self.model.provisional else None
 
     def start_sample(self, settings: ModelSettings) -> None:
@@ -55,8 +61,8 @@ class Learner:
 
     def refit(self, settings: ModelSettings, progress: Progress) -> None:
         assert self.model is not None
-        refit(self.model, setpoints_of(settings))
-        set_limits(self.model, settings.false_alarm_rate, _alert_interval(settings, progress))
+        refit(self.model, setpoints_of(settings), _records(settings.half_life, progress))
+        set_limits(self.model, settings.false_alarm_rate, _records(settings.false_alert_interval, progress))
         if self.model.provisional and self.sample is None:
             self.start_sample(settings)
         drifting = self.watch.conditions & DRIFT
@@ -126,8 +132,7 @@ def _resized(old: Sample, records: int) -> Sample:
     return sample
 
 
-def _alert_interval(settings: ModelSettings, progress: Progress) -> float:
-    interval = settings.false_alert_interval
-    if isinstance(interval, timedelta):
-        return max(interval / timedelta(microseconds=1) / max(progress.pace, 1.0), 10.0)
-    return interval
+def _records(span: float | timedelta, progress: Progress) -> float:
+    if isinstance(span, timedelta):
+        return max(span / timedelta(microseconds=1) / max(progress.pace, 1.0), 10.0)
+    return span

@@ -60,7 +60,7 @@ def watch_sensors(
     for j in range(len(last)):
         value, fault = values[j], 0
         if math.isnan(value):
-            absent[j] += 1
+            absent[j], unlearned[j] = absent[j] + 1, min(unlearned[j], 1)
             fault = LOST if absent[j] >= max(LEAST_SILENCE, PATIENCE * watch.usual_absent[j]) else faults[j]
         else:
             absent[j], seen_at[j] = 0, time
@@ -76,11 +76,14 @@ def watch_sensors(
                     and (j >= inputs or (j == suspect and still[j] < DOUBT))
                 ):
                     distrusted[j], newly_distrusted = 1, True
-                # During an upset, valves rest at their stops and instruments at the ends of their range.
-                frozen = still[j] >= max(LEAST_SILENCE, PATIENCE * usual_still[j])
-                fault = FROZEN if frozen and (faults[j] or not watch.conditions & PROCESS) else 0
-            if unlearned[j] and faults[j] == LOST:
-                progress.events |= TAG_REVIVED
+                # During an upset, valves rest at their stops. A tag that froze before it may be its cause.
+                excused = watch.conditions & PROCESS and changed_at[j] > watch.onsets[0] and not faults[j]
+                if still[j] >= max(LEAST_SILENCE, PATIENCE * usual_still[j]) and not excused:
+                    fault = FROZEN
+            if unlearned[j]:
+                unlearned[j] += 1
+                if unlearned[j] % LEAST_SILENCE == 0:
+                    progress.events |= TAG_REVIVED
             if distrusted[j] or unlearned[j]:
                 values[j] = math.nan
         if fault != faults[j]:

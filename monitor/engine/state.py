@@ -92,7 +92,7 @@ class Watch(Packed):
     seen_at: Counts
     faults: Counts  # 0, FROZEN or LOST
     distrusted: Counts  # the value is treated as missing until it changes
-    unlearned: Counts  # too scarce in the warm-up to be modelled
+    unlearned: Counts  # if it was too scarce in the warm-up to be modelled: 1 + its readings in a row
 
 
 class Sample(Packed):

@@ -30,8 +30,9 @@ from monitor.engine.state import (
 from monitor.model.algebra import copy, fill
 from monitor.model.checks import blame, check, reset_running
 from monitor.model.compiler import compiled, entry_point
-from monitor.model.innovation import forget_lags, innovate, standardise, write_expected, write_variates
+from monitor.model.innovation import forget_lags, innovate, write_expected, write_variates
 from monitor.model.learning import discard_held, doubt_held, hold
+from monitor.model.leverage import standardise
 from monitor.model.packed import Counts, Matrix, Vector
 from monitor.model.state import CHECKS, INSTANT, RUNNING, Model, Scratch, model_at, scratch_at
 
@@ -40,7 +41,9 @@ STATE, SUSPECT, ALARM = range(3)  # columns of `marks`
 SCORE, FIRST_VARIATE, FIRST_EXPECTED = 0, 1, 7  # columns of `numbers`
 
 WARMING, SCORED, OFF, SKIPPED = (state.value for state in State)
-LARGEST = 1e60  # values are clipped to this, so that no square overflows
+LARGEST = (
+    1e60  # values are clipped to this, and flushed to zero below its reciprocal, so that squares stay finite
+)
 PEAK_RECORDS = 100
 
 
@@ -107,6 +110,7 @@ def _screen(
     screened = scratch.values
     for j in range(rules.tags):
         value = values[j]
+        value = 0.0 if abs(value) < 1 / LARGEST else value
         screened[j] = min(max(value, -LARGEST), LARGEST) if abs(value) < math.inf else math.nan
     if rules.logarithms:
         for j in range(rules.tags):

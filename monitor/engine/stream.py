@@ -2,6 +2,7 @@
 
 import hashlib
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
@@ -98,9 +99,15 @@ class Stream:
         for learner in self.learners.values():
             learner.retune(self.settings, self.progress)
 
-    def restart_mode(self) -> None:
-        self.learners[self.mode] = Learner.new(self.settings)
-        self.progress.broken = self.progress.unreported = 1
+    def guarded(self, work: Callable[[], None]) -> list[str]:
+        """A numerical failure restarts the present mode, and gives a notice."""
+        try:
+            work()
+        except (ArithmeticError, ValueError, IndexError) as error:  # LinAlgError is a ValueError
+            self.learners[self.mode] = Learner.new(self.settings)
+            self.progress.broken = self.progress.unreported = 1
+            return [f"stream {self.name!r} starts a new warm-up after a numerical failure: {error}"]
+        return []
 
     def command(self, action: Action) -> list[Alert]:
         learner, progress = self.learner, self.progress
@@ -108,10 +115,10 @@ class Stream:
             progress.held = action == "hold"
             return []
         if learner is not None and action == "accept":
-            learner.accept(self.settings, progress)
+            self.guarded(lambda: learner.accept(self.settings, progress))
         elif learner is not None and learner.previous is not None:
             self.learners[self.mode] = learner.previous
-            learner.previous.refit(self.settings, progress)
+            self.guarded(self.retune)
             progress.broken = 1
         else:
             raise CommandRefusedError("the stream has no earlier baseline")

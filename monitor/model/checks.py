@@ -38,14 +38,12 @@ def gross_limit(model: Model) -> float:
 
 @compiled
 def check(model: Model, scratch: Scratch) -> None:
-    """Fill in `checks`, `gross` and `scale_terms` from the standardised record."""
+    """Fill in the other `checks`, `gross` and `scale_terms` from the standardised record."""
     residuals, gain, checks = scratch.residuals, model.gains[POWER], scratch.checks
-    instant = level = 0.0
+    instant, level = 0.0, checks[LEVEL]
     for j in range(len(gain)):
         instant = max(instant, abs(residuals[j] * gain[j]))
-    for j in range(2 * model.inputs):
-        level = max(level, abs(scratch.levels[j]))
-    checks[INSTANT], checks[LEVEL] = instant, level
+    checks[INSTANT] = instant
     gross = instant > gross_limit(model)
     scratch.gross = gross or level > GROSS * model.limits[LEVEL]
     lone = gross and model.since_gross >= GLITCH_SPACING
@@ -64,9 +62,9 @@ def _advance(model: Model, scratch: Scratch, share: float, clip: float) -> None:
     energy_rate, shift_rate = share * ENERGY_RATE, share * SHIFT_RATE
     blend(input_shift, 1 - shift_rate, scratch.white, shift_rate / math.sqrt(scratch.leverage))
     # Errors in the coefficients do not average out while the inputs stay away from their mean.
-    allowance = 1 / math.sqrt(
-        1 + EXTRAPOLATION_DOUBT * SHIFT_RECORDS * dot(input_shift, input_shift) / model.fitted_weight
-    )
+    doubt, far = EXTRAPOLATION_DOUBT * SHIFT_RECORDS, dot(input_shift, input_shift) / model.fitted_weight
+    energy_allowance = 1 / math.sqrt(1 + doubt * scratch.carried / scratch.leverage)
+    shift_allowance = 1 / math.sqrt(1 + doubt * (far + scratch.carried / scratch.leverage))
     for j in range(len(energy)):
         # What a missing tag leaves of a direction may be slow, and unlike what was calibrated.
         z = clip * residuals[j] * gains[POWER, j] * visible[j]
@@ -75,8 +73,8 @@ def _advance(model: Model, scratch: Scratch, share: float, clip: float) -> None:
         shift[j] += shift_rate * (z - shift[j])
         terms[POWER, j] = square
     for j in range(len(energy)):
-        terms[ENERGY_SPREAD, j] = max(math.sqrt(energy[j]) - 1, 0.0)
-        terms[SHIFT_SPREAD, j] = abs(shift[j]) * allowance
+        terms[ENERGY_SPREAD, j] = max(math.sqrt(energy[j]) - 1, 0.0) * energy_allowance
+        terms[SHIFT_SPREAD, j] = abs(shift[j]) * shift_allowance
     running = 0.0
     for j in range(len(energy)):
         noisy = terms[ENERGY_SPREAD, j] * gains[ENERGY_SPREAD, j]

@@ -37,6 +37,10 @@ def diagnose(model: Model) -> tuple[Vector, Vector]:
         (tags < layout.inputs) & (model.is_setpoint == 0) & (usual > 0), 1 / (usual**2 + 1e-300), 0
     )
     jump_precision = np.minimum(jump_precision, information)  # but it cannot outweigh the outputs
+    alone, error = matches / information, 2 / np.sqrt(information)
+    jumps = np.clip(
+        jumps, np.minimum(alone - error, 0), np.maximum(alone + error, 0)
+    )  # it may really have moved
     matches, information = matches + jumps * jump_precision, information + jump_precision
     onsets = (matches**2 / information).argmax(axis=0)
     bias = matches[onsets, tags] / information[onsets, tags]

@@ -4,12 +4,13 @@ import numpy as np
 
 from monitor.model.checks import SHIFT_RECORDS
 from monitor.model.learning import RECENT_RECORDS
+from monitor.model.leverage import CARRY, USUAL_SHIFT
 from monitor.model.packed import Vector
 from monitor.model.refit import fit_residuals, stage
 from monitor.model.state import SHIFT_SPREAD, Model, layout_in
 
-HARMLESS_LEVEL = 3.0  # standard deviations of the output, given the inputs
-HARMLESS_RESIDUAL = (0.6, 3.0)  # bounds on the same, in standard deviations of the one-step residual
+HARMLESS_LEVEL = 3.0  # standard deviations of the noise that an output shows
+LEAST_HARMLESS = 0.6  # standard deviations of the one-step residual
 SIGNIFICANCE = 5.0
 
 
@@ -21,14 +22,16 @@ def accept_baseline(model: Model) -> None:
     model.baseline_covariance[:] = model.covariance
     stage(model)
     projection = fit_residuals(model, model.mean, model.covariance, model.weight)
-    whitener, inputs = projection.whitener, layout.input_columns
-    residual, level = whitener[:, layout.regressors :], projection.factor[inputs:, layout.regressors :]
-    steps = slice(layout.tags + layout.inputs, 2 * layout.tags)
-    model.drift_directions[:] = np.concatenate(
-        (residual @ model.directions[:, steps], whitener[:, inputs:] @ level, whitener[:, :inputs]), axis=1
+    whitener, inputs, split = projection.whitener, layout.input_columns, layout.regressors
+    residual, steps = whitener[:, split:], slice(layout.tags + layout.inputs, 2 * layout.tags)
+    levels = whitener[:, inputs:] @ projection.factor[inputs:, split:]  # the outputs given the inputs alone
+    model.drift_directions[:] = np.hstack(
+        (residual @ model.directions[:, steps], levels, whitener[:, :split])
     )
+    # With a pole a, the residual keeps 1 − a of a bias, and the output's noise is 1/√(1 − a²) of the residual's.
     response = np.linalg.norm(layout.membership[layout.inputs :] @ residual, axis=1)
-    harmless = np.clip(HARMLESS_LEVEL * np.linalg.norm(level, axis=0) * response, *HARMLESS_RESIDUAL)
+    kept = np.minimum(response / np.linalg.norm(residual[split:], axis=1), 1.0)
+    harmless = np.maximum(HARMLESS_LEVEL * np.sqrt(kept / (2 - kept)), LEAST_HARMLESS)
     model.drift_limits[0] = np.where(model.wandering[layout.inputs :], np.inf, harmless)
     long_run_variance = np.maximum(model.scales[SHIFT_SPREAD, steps] * SHIFT_RECORDS, 1)
     model.drift_limits[1] = SIGNIFICANCE * np.sqrt(long_run_variance)
@@ -37,7 +40,9 @@ def accept_baseline(model: Model) -> None:
 def drift(model: Model) -> tuple[Vector, Vector]:
     """For each output: its creep as a multiple of what is harmless, and its distance from the baseline."""
     moved, outputs = (model.recent_mean - model.baseline_mean) @ model.drift_directions, model.outputs
-    shift, distance, inputs = moved[:outputs], moved[outputs : 2 * outputs], moved[2 * outputs :]
+    shift, distance, white = moved[:outputs], moved[outputs : 2 * outputs], moved[2 * outputs :]
+    inputs, lagged = white[: len(model.input_shift)], white[len(model.input_shift) :]
+    carried = min(lagged @ lagged, CARRY * max(inputs @ inputs - USUAL_SHIFT, 0.0))
+    leverage = (1 + inputs @ inputs + carried) / model.baseline_weight
     harmless, error = model.drift_limits
-    uncertainty = ((1 + inputs @ inputs) / model.baseline_weight + 0.5 / RECENT_RECORDS) ** 0.5
-    return np.abs(shift) / np.hypot(harmless, error * uncertainty), distance
+    return np.abs(shift) / np.hypot(harmless, error * (leverage + 0.5 / RECENT_RECORDS) ** 0.5), distance

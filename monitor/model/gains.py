@@ -15,8 +15,9 @@ _RATES = np.array([[ENERGY_RATE], [SHIFT_RATE]])
 _WHITE_VARIANCE = _RATES / (2 - _RATES) * [[0.5], [1.0]]  # the root of a mean square has half the variance
 _CAUTION = np.array([[4.0], [0.0]])
 
-CROWDING_CAUTION = 12.0  # for as many columns as records
-WANDERING_CAUTION = 11.0  # where one level wanders, others creep more than a short sample shows
+CROWDING_CAUTION = 10.0  # for as many columns as records
+WANDERING_CAUTION = 10.0  # where one level wanders, others creep more than a short sample shows
+CLEARLY_COLOURED, SKEW = 1.5, 0.35  # noise that comes in runs gives running means heavy tails too
 PRIOR_RECORDS = 150.0
 LEAST_POWER = 0.6
 LARGEST_POOLED_RATIO = 8.0  # so that one wild direction does not deafen the rest
@@ -31,6 +32,7 @@ def set_gains(model: Model) -> None:
     caution = _CAUTION + CROWDING_CAUTION * len(model.mean) / model.fitted_weight
     if model.wanders:
         caution = np.maximum(caution, WANDERING_CAUTION)
+    tails = np.maximum(ratio / CLEARLY_COLOURED, 1.0) ** SKEW
     looks = (records / 2 * _RATES) / ratio
-    model.gains[POWER + 1 :] = 1 / (np.sqrt(_WHITE_VARIANCE * ratio) * (1 + caution / looks))
+    model.gains[POWER + 1 :] = 1 / (np.sqrt(_WHITE_VARIANCE * ratio) * tails * (1 + caution / looks))
     model.gains[POWER] = 1 / np.sqrt(np.maximum(scales[POWER], LEAST_POWER) * model.optimism)

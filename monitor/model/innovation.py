@@ -13,9 +13,7 @@ from monitor.model.description import LEADING_PAIRS
 from monitor.model.packed import Vector
 from monitor.model.state import Model, Scratch, next_random
 
-LEAST_VISIBLE = 1e-4  # a direction with less of its variance left is not tested
 ERROR_CLIP = 6.0  # standard deviations; a wilder error would ring on through the moving-average terms
-SETPOINT_MEMORY = 20.0  # records for each independent look at how other inputs follow a set-point
 
 
 @compiled
@@ -45,8 +43,6 @@ def innovate(model: Model, scratch: Scratch) -> None:
     if count:
         _project_out_missing(model, scratch)
         _move_missing(scratch)
-    inputs = white[: len(model.input_shift)]
-    scratch.leverage = 1 + dot(inputs, inputs) / model.fitted_weight
     _project_residual(model, scratch)
 
 
@@ -122,25 +118,6 @@ def write_variates(model: Model, scratch: Scratch, variates: Vector) -> None:
         variates[3 * pair] = output / math.sqrt(1 + eigenvalue)
         variates[3 * pair + 1] = math.nan if math.isnan(eigenvalue) else input_
         variates[3 * pair + 2] = output - math.sqrt(eigenvalue) * input_
-
-
-@compiled
-def standardise(model: Model, scratch: Scratch) -> None:
-    """Bring the residuals, the whitened inputs and the inputs' levels to unit variance."""
-    residuals, visible, leverage = scratch.residuals, scratch.visible, scratch.leverage
-    for j in range(len(model.energy)):
-        seen = visible[j] > LEAST_VISIBLE
-        residuals[j] = residuals[j] / math.sqrt(visible[j] * leverage) if seen else 0.0
-        visible[j] = visible[j] if seen else 0.0
-    inputs, first = model.inputs, len(model.input_shift) - model.inputs
-    levels, offsets = scratch.levels[: 3 * inputs], scratch.spare[:inputs]
-    for j in range(inputs):
-        offsets[j] = scratch.centred[first + j] + (model.centre[first + j] - model.level_centre[j])
-    multiply(levels, offsets, model.level_directions)
-    setpoints = levels[2 * inputs :]
-    allowance = 1 / math.sqrt(1 + SETPOINT_MEMORY * dot(setpoints, setpoints) / model.fitted_weight)
-    for j in range(2 * inputs):
-        levels[j] = 0.0 if math.isnan(scratch.values[j % inputs]) else levels[j] * allowance
 
 
 @compiled

@@ -17,7 +17,7 @@ WANDER = 100.0  # variance of the unknown offset in a wandering level, relative 
 ERROR_FLOOR = 0.002  # past errors are nearly collinear with past outputs when orders are generous
 LARGEST_MA_ROOT = 0.98
 SHRINKAGE = 0.015
-LEVEL_FLOOR = 1e-4  # inputs are judged by where they are, not by fine relations among them
+LEVEL_FLOOR = 0.1  # inputs are judged by where they are, not by fine relations among them
 REFIT_SHARE = 0.1  # of the weight
 STAGING_RECORDS = 250.0
 SETTLED_WEIGHT = 4000.0  # from so many records, the lags themselves tell how firmly a level is held
@@ -36,14 +36,14 @@ def stage(model: Model) -> None:
         model.staged_weight = model.weight
 
 
-def refit(model: Model, setpoints: Counts) -> None:
+def refit(model: Model, setpoints: Counts, half_life: float) -> None:
     if model.wanders and model.weight > max(SETTLED_WEIGHT, 2 * model.baseline_weight):
         model.wandering[:] = model.wanders = 0
     model.news, model.refit_records = 0.0, REFIT_SHARE * model.weight
     if model.wanders:  # a plant that is known to creep is followed without delay
         stage(model)
     else:
-        model.refit_records = max(model.refit_records, min(STAGING_RECORDS, model.weight / 2))
+        model.refit_records = max(model.refit_records, min(STAGING_RECORDS, model.weight / 2, half_life / 20))
     mean, covariance, weight = model.staged_mean, blended(model, model.staged_covariance), model.staged_weight
     projection = fit_residuals(model, mean, covariance, weight)
     if model.wanders:

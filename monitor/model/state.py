@@ -53,6 +53,7 @@ class Model(Packed):
     energy: Vector  # (m) running mean square
     shift: Vector  # (m) running mean
     input_shift: Vector  # running mean of the whitened inputs
+    process_is_sound: int  # no process alarm is firing
     since_gross: int
     since_glitch: int
     limits: Vector  # (CHECKS) for outliers
@@ -98,7 +99,7 @@ class Model(Packed):
     baseline_weight: float
     baseline_mean: Vector
     baseline_covariance: Matrix
-    drift_directions: Matrix  # (d, 2k + input columns) residual shifts, levels and whitened inputs
+    drift_directions: Matrix  # (d, d + k) residual shifts, levels, and whitened regressors
     drift_limits: Matrix  # (2, k) the harmless shift, and the sampling error
 
 
@@ -114,6 +115,7 @@ class Scratch(Packed):
     triangle: Matrix  # (d, d) the missing directions in that basis
     coordinates: Vector  # (d)
     leverage: float  # 1 + the inputs' leverage
+    carried: float  # the part of it that is the past outputs'
     residuals: Vector  # (m) along each direction, at unit variance in theory
     visible: Vector  # (m) the share of each direction's variance that missing values leave
     spare: Vector  # (m)
@@ -157,7 +159,7 @@ def new_model(layout: Layout) -> Model:
         held_notes=(HELD_BLOCKS * BLOCK, CHECKS + 2),
         held_scales=(HELD_BLOCKS * SCALES, directions),
         histograms=(CHECKS, HISTOGRAM_BINS),
-        drift_directions=(size, 2 * outputs + layout.input_columns),
+        drift_directions=(size, size + outputs),
         drift_limits=(2, outputs),
     )
     model.inputs, model.outputs = inputs, outputs

@@ -16,9 +16,10 @@ from monitor.model.checks import check, reset_running
 from monitor.model.compiler import entry_point
 from monitor.model.drift import accept_baseline
 from monitor.model.gains import set_gains
-from monitor.model.innovation import forget_lags, innovate, standardise
+from monitor.model.innovation import forget_lags, innovate
 from monitor.model.layout import Layout, layout_of
 from monitor.model.learning import add_scale_terms
+from monitor.model.leverage import standardise
 from monitor.model.limits import count, set_limits
 from monitor.model.moments import batch_moments
 from monitor.model.orders import RECORDS_PER_COLUMN, choose_layout
@@ -27,6 +28,7 @@ from monitor.model.refit import fit_levels, fit_residuals, refit, stage
 from monitor.model.screening import misfits, resolutions, wandering_outputs, wild_readings
 from monitor.model.state import (
     CHECKS,
+    LEVEL,
     POWER,
     SCALES,
     Model,
@@ -55,7 +57,9 @@ def setpoints_of(settings: ModelSettings) -> Counts:
     return np.array([i for i, tag in enumerate(settings.inputs) if tag in settings.setpoints], dtype=np.int64)
 
 
-def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, alert_interval: float) -> Model:
+def warm_up(
+    settings: ModelSettings, values: Matrix, ages: Counts, half_life: float, alert_interval: float
+) -> Model:
     values = np.where(wild_readings(interpolated(values)), np.nan, values)
     resolution, setpoints = resolutions(values), setpoints_of(settings)
     layout = layout_for(settings, values, ages, resolution)
@@ -81,7 +85,7 @@ def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, alert_interva
     evidence = _cross_validate(model, values, ages, windows, usable, setpoints)
     _calibrate(model, evidence[usable])
     accept_baseline(model)
-    refit(model, setpoints)
+    refit(model, setpoints, half_life)
     set_limits(model, settings.false_alarm_rate, alert_interval)
     ample = max(settings.warmup, RECORDS_PER_COLUMN * max(layout.size, 2 * layout.tags))
     if len(values) < ample:  # to be learned again from more
@@ -94,7 +98,7 @@ def _cross_validate(
 ) -> Matrix:
     layout = layout_in(model)
     scratch = new_scratch(layout.tags, layout.size)
-    evidence = np.empty((len(values), 2 * len(model.energy) + 2 * layout.inputs + layout.input_columns + 1))
+    evidence = np.empty((len(values), 2 * len(model.energy) + layout.input_columns + 3))
     inputs = slice(layout.input_columns - layout.inputs, layout.input_columns)
     edges = np.linspace(0, len(values), FOLDS + 1).astype(int).tolist()
     for start, stop in pairwise(edges):
@@ -131,7 +135,7 @@ def _calibrate(model: Model, evidence: Matrix) -> None:
 def gather(model_address: int, scratch_address: int, values: Matrix, ages: Counts, evidence: Matrix) -> None:
     """Store what `check` reads of each record."""
     model, scratch = model_at(model_address), scratch_at(scratch_address)
-    directions, levels = len(model.energy), 2 * len(model.energy) + 2 * model.inputs
+    directions = len(model.energy)
     for r in range(len(values)):
         if ages[r] == 0:
             forget_lags(model)
@@ -140,22 +144,28 @@ def gather(model_address: int, scratch_address: int, values: Matrix, ages: Count
         standardise(model, scratch)
         copy(evidence[r, :directions], scratch.residuals)
         copy(evidence[r, directions : 2 * directions], scratch.visible)
-        copy(evidence[r, 2 * directions : levels], scratch.levels)
-        copy(evidence[r, levels:-1], scratch.white)
-        evidence[r, -1] = scratch.leverage
+        copy(evidence[r, 2 * directions : -3], scratch.white)
+        evidence[r, -3], evidence[r, -2], evidence[r, -1] = (
+            scratch.leverage,
+            scratch.carried,
+            scratch.checks[LEVEL],
+        )
 
 
 @entry_point
 def rehearse(model_address: int, scratch_address: int, evidence: Matrix, counted: float) -> None:
     model, scratch = model_at(model_address), scratch_at(scratch_address)
-    directions, levels = len(model.energy), 2 * len(model.energy) + 2 * model.inputs
+    directions = len(model.energy)
     reset_running(model)
     for r in range(len(evidence)):
         copy(scratch.residuals[:directions], evidence[r])
         copy(scratch.visible[:directions], evidence[r, directions:])
-        copy(scratch.levels[: 2 * model.inputs], evidence[r, 2 * directions :])
-        copy(scratch.white[: len(model.input_shift)], evidence[r, levels:])
-        scratch.leverage = evidence[r, -1]
+        copy(scratch.white[: len(model.input_shift)], evidence[r, 2 * directions :])
+        scratch.leverage, scratch.carried, scratch.checks[LEVEL] = (
+            evidence[r, -3],
+            evidence[r, -2],
+            evidence[r, -1],
+        )
         check(model, scratch)
         add_scale_terms(model, scratch, 0)
         for which in range(CHECKS):

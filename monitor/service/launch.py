@@ -44,8 +44,8 @@ def _tune_runtime() -> None:
     gc.set_threshold(100_000, 20, 20)  # records come by the ten thousand, and form no cycles
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)  # so that models can reuse the memory of the snapshots that they came from
-        mallopt(_M_MMAP_THRESHOLD, 6 << 20)  # so that each fetch reuses the last one's pages
-        mallopt(_M_TRIM_THRESHOLD, 32 << 20)
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # so that each fetch reuses the last one's pages
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 async def _main(settings: Settings, feed: Feed | None, announce: Callable[[str], None]) -> None:

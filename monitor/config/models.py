@@ -83,6 +83,8 @@ class ModelSettings(AssemblySettings):
             return self
         if self.kind != "armax" and self.order != Order():
             raise ValueError(f"'order' needs kind = \"armax\"; a {self.kind} model has no lags")
+        if self.warmup < (least := 4 * max(self.order.ar, self.order.x, self.order.ma)):
+            raise ValueError(f"'warmup' must be at least {least}, four times the longest lag in 'order'")
         columns = len(self.inputs) * (1 + self.order.x) + len(self.outputs) * (
             1 + self.order.ar + self.order.ma
         )

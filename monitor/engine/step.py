@@ -41,9 +41,7 @@ STATE, SUSPECT, ALARM = range(3)  # columns of `marks`
 SCORE, FIRST_VARIATE, FIRST_EXPECTED = 0, 1, 7  # columns of `numbers`
 
 WARMING, SCORED, OFF, SKIPPED = (state.value for state in State)
-LARGEST = (
-    1e60  # values are clipped to this, and flushed to zero below its reciprocal, so that squares stay finite
-)
+LARGEST = 1e60  # values are clipped to this, and are zero below its reciprocal, to keep squares finite
 PEAK_RECORDS = 100
 
 

@@ -28,7 +28,7 @@ def accept_baseline(model: Model) -> None:
     model.drift_directions[:] = np.hstack(
         (residual @ model.directions[:, steps], levels, whitener[:, :split])
     )
-    # With a pole a, the residual keeps 1 − a of a bias, and the output's noise is 1/√(1 − a²) of the residual's.
+    # With a pole a, the residual keeps 1 − a of a bias, and has √(1 − a²) of the output's noise.
     response = np.linalg.norm(layout.membership[layout.inputs :] @ residual, axis=1)
     kept = np.minimum(response / np.linalg.norm(residual[split:], axis=1), 1.0)
     harmless = np.maximum(HARMLESS_LEVEL * np.sqrt(kept / (2 - kept)), LEAST_HARMLESS)
@@ -42,7 +42,7 @@ def drift(model: Model) -> tuple[Vector, Vector]:
     moved, outputs = (model.recent_mean - model.baseline_mean) @ model.drift_directions, model.outputs
     shift, distance, white = moved[:outputs], moved[outputs : 2 * outputs], moved[2 * outputs :]
     inputs, lagged = white[: len(model.input_shift)], white[len(model.input_shift) :]
-    carried = min(lagged @ lagged, CARRY * max(inputs @ inputs - USUAL_SHIFT, 0.0))
+    carried = min(float(lagged @ lagged), CARRY * max(float(inputs @ inputs) - USUAL_SHIFT, 0.0))
     leverage = (1 + inputs @ inputs + carried) / model.baseline_weight
     harmless, error = model.drift_limits
     return np.abs(shift) / np.hypot(harmless, error * (leverage + 0.5 / RECENT_RECORDS) ** 0.5), distance

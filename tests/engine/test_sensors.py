@@ -56,11 +56,21 @@ def test_an_analyser_that_stops_for_many_cycles_is_frozen():
     assert [alert.tags[0].name for alert in fired(plant.monitor().update_many(rows), "sensor")] == ["y3"]
 
 
-def test_a_tag_that_the_warmup_lacked_is_modelled_once_it_arrives():
+@pytest.mark.parametrize("arrival", [450, ONSET])
+def test_a_tag_that_the_warmup_lacked_is_modelled_once_it_arrives(arrival):
     plant = Plant(0)
     rows = plant.run(3000)
-    rows[:ONSET, 5] = np.nan
+    rows[:arrival, 5] = np.nan
     rows[2800:, 5] += 5
     scores = plant.monitor().update_many(rows)
-    assert [(a.kind, a.tags[0].name) for a in fired(scores)] == [("sensor", "y2"), ("process", "y2")]
+    lost = [("sensor", "y2")] if arrival > 500 else []
+    assert [(a.kind, a.tags[0].name) for a in fired(scores)] == [*lost, ("process", "y2")]
     assert (scores.state[500:] == "scored").all() and outlier_rate(scores) < 0.1
+
+
+def test_a_frozen_input_is_reported_though_its_one_output_objects_first():
+    plant = Plant(0, "static", inputs=1, outputs=1)
+    plant.gains[:] = 20
+    rows = plant.run(1200)
+    rows[ONSET:, 0] = rows[ONSET, 0]
+    assert [alert.tags[0].name for alert in fired(plant.monitor().update_many(rows), "sensor")] == ["u0"]

@@ -59,3 +59,10 @@ def test_mistakes_are_named():
         unit.update_many(np.zeros((5, 3)))
     with pytest.raises(ValueError, match="did you mean 'Feed'"):
         unit.update({"Feed": 1, "Purity": 2})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [0.0, 1e-162, 1e200])
+def test_values_at_the_ends_of_the_range_keep_scores_finite(size):
+    plant = Plant(0)
+    assert np.isfinite(plant.monitor().update_many(plant.run(1500) * size).score[500:]).all()

@@ -181,3 +181,21 @@ def test_a_ramp_on_a_slow_output_is_drift(seed):
     rows[ONSET:, 2] += np.linspace(0, 10, 5000)
     alert = fired(plant.monitor(half_life=1000).update_many(rows), "drift")[0]
     assert alert.tags[0].name == "y0" and alert.tags[0].value > alert.tags[0].expected
+
+
+def test_a_resting_inputs_gain_is_remembered():
+    plant = Plant(0, "static")
+    inputs = plant.drive(30_000)
+    inputs[ONSET:, 0] = 0
+    unit = plant.monitor(kind="linear", half_life=200, setpoints=["u0"])
+    unit.update_many(plant.respond(inputs))
+    gains = [unit.describe().coefficients[output]["u0"] for output in plant.tags[3:]]
+    np.testing.assert_allclose(gains, plant.gains[0], atol=0.25)
+
+
+def test_a_fault_that_creeps_in_is_kept_out_of_the_fit_for_a_while():
+    plant = Plant(0, "static")
+    rows = plant.run(800)
+    clean = plant.monitor().update_many(rows, expected=True).expected
+    rows[500:, 3] += np.linspace(0, 0.5, 300)
+    np.testing.assert_allclose(plant.monitor().update_many(rows, expected=True).expected, clean)

@@ -172,3 +172,14 @@ def test_a_stream_in_its_warmup_has_nothing_to_accept():
     with pytest.raises(CommandRefusedError, match="warming up"):
         fleet.command("unit", "accept")
     assert fleet.status("unit").warmup_progress == 0.25 and fleet.describe("unit") is None
+
+
+def test_expected_values_are_those_of_the_described_model():
+    plant = Plant(0)
+    rows, unit = plant.run(520), plant.monitor(order={"ar": 3, "x": 2})
+    unit.update_many(rows[:500])
+    model, expected = unit.describe(), unit.update_many(rows[500:], expected=True).expected
+    for name, coefficient in model.coefficients["y0"].items():
+        tag, _, lag = name.rstrip("]").partition("[")
+        expected[:, 3] -= coefficient * np.roll(rows[:, plant.tags.index(tag)], -int(lag or 0))[500:]
+    np.testing.assert_allclose(expected[:, 3], model.intercepts["y0"])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from monitor import Monitor
 from tests.support.plants import STRUCTURES, Plant, fired, outlier_rate, row_of
 
 ONSET = 1000
@@ -74,3 +75,12 @@ def test_a_frozen_input_is_reported_though_its_one_output_objects_first():
     rows = plant.run(1200)
     rows[ONSET:, 0] = rows[ONSET, 0]
     assert [alert.tags[0].name for alert in fired(plant.monitor().update_many(rows), "sensor")] == ["u0"]
+
+
+def test_records_that_lack_a_strong_input_are_tested_at_the_same_rate():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(8000, 2)) @ [[1, 5], [0, 1]]
+    lacking = (random.random(8000) < 0.2) & (np.arange(8000) >= 500)
+    rows[lacking, 0] = np.nan
+    scores = Monitor(inputs=["u"], outputs=["y"], false_alarm_rate=0.1).update_many(rows)
+    assert 0.07 < scores.outlier[lacking].mean() < 0.13

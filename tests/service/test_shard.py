@@ -134,3 +134,15 @@ def test_an_idle_stream_is_retired_but_not_for_our_own_absence(clock):
     owner.read_to(61).wait(clock, 100)
     assert [stream for stream, stored in owner.stored.items() if stored] == ["column-1"]
     assert [alert.status for alert in owner.alerts if alert.stream == "column-2"] == ["firing", "resolved"]
+
+
+def test_what_a_new_config_makes_of_replayed_records_is_published_afterwards():
+    owner = Owner().read_to(IN_FAULT - 30).read_to(IN_FAULT)
+    (firing,) = owner.alerts
+    owner.take_over(plant.MODEL | {"off": {"tag": "feed_t_h", "above": 0}})
+    assert owner.shard.replaying
+    owner.read_to(IN_FAULT + 3)
+    assert [(alert.id, alert.status) for alert in owner.alerts] == [
+        (firing.id, "firing"),
+        (firing.id, "resolved"),
+    ]

@@ -16,6 +16,7 @@ from monitor.model.blas import OneThread
 from monitor.model.packed import Counts, Matrix
 from monitor.model.state import new_scratch
 
+MANY_STREAMS = 100
 _NO_MODES = np.empty(0, np.int64)
 
 
@@ -66,8 +67,12 @@ class Group:
         stream = self.streams[slot]
         self._addresses[slot] = stream.addresses()
         learner = stream.learner
-        if learner and learner.model and len(learner.model.centre) > len(self._scratch.white):
-            self._scratch = new_scratch(len(self.settings.tags), len(learner.model.centre))
+        if learner and (model := learner.model):
+            if len(model.centre) > len(self._scratch.white):
+                self._scratch = new_scratch(len(self.settings.tags), len(model.centre))
+            if len(self.streams) > MANY_STREAMS:
+                model.drop_views()
+                learner.watch.drop_views()
 
     def process(self, rows: Rows, *, muted: bool = False, expected: bool = True) -> Outcome:
         count, tags = len(rows.streams), len(self.settings.tags)

@@ -78,6 +78,10 @@ class Packed:
     def from_bytes(cls, data: memoryview) -> Self:
         return cls(np.frombuffer(data, np.float64).copy())
 
+    def drop_views(self) -> None:
+        """Python's views of the arrays are made on first use, and together outweigh a small model."""
+        self.__dict__ = {name: self.__dict__[name] for name in ("block", "address", "_floats", "_integers")}
+
     def copy(self) -> Self:
         return type(self)(self.block.copy())
 

@@ -79,7 +79,7 @@ def warm_up(
     if layout.ar:
         model.wandering[layout.inputs :] = wandering_outputs(layout, windows, usable)
         model.wanders = int(model.wandering.any())
-    model.mean[:], model.covariance[:] = mean, covariance
+    model.mean[:], model.covariance[:] = mean, np.triu(covariance)
     model.weight = model.baseline_weight = float(usable.sum())
 
     evidence = _cross_validate(model, values, ages, windows, usable, setpoints)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from monitor.service.view import Totals
 
-REPLAY_WORK = 2.5  # CPU seconds of this instance's scoring that a takeover should have to repeat
+REPLAY_WORK = 4.0  # CPU seconds of this instance's scoring that a takeover should have to repeat
 OLDEST = 600.0  # seconds; the input's retention must be far longer
 SHARE = 0.5  # the most time for snapshots, as a share of the time spent scoring
 LEAST_TIME = 0.003  # but this much each turn, so that a quiet partition catches up too

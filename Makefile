@@ -19,6 +19,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv; this takes about half a minute."
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

@@ -1,6 +1,7 @@
 """Argument parsing and terminal output. Commands import their heavy libraries when they run."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -17,6 +18,24 @@ app = typer.Typer(
 for command in (demo.demo, init.init, replay.replay, fit.fit, check.check, run.run, status.status):
     app.command()(command)
 app.command()(baseline.baseline)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("canonical-monitor"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

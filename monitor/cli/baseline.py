@@ -46,7 +46,7 @@ def baseline(
         case "unknown_stream":
             raise InputError(f"there is no stream {stream!r}; `monitor status` lists them")
         case "refused":
-            raise MonitorError(f"cannot {action} {stream!r}: {detail}")
+            raise MonitorError(f"{action} of {stream!r} was refused: {detail}")
         case _:
             raise MonitorError(
                 f"the owner of {stream!r} has not answered yet. The command stays queued; do not repeat it"

@@ -1,3 +1,4 @@
+import os
 import sys
 from typing import Annotated
 
@@ -18,6 +19,9 @@ def demo(
 
     def announce(url: str) -> None:
         print(f"\nWatching four simulated distillation columns. Live page: {url}/", file=sys.stderr)
-        print("The first fault comes a few seconds after the warm-up. Ctrl-C stops.\n", file=sys.stderr)
+        print("Soon column-1's top thermocouple will read high; other faults follow.", file=sys.stderr)
+        print("Ctrl-C stops.\n", file=sys.stderr)
 
+    if records is None and sys.stdout.isatty():  # the log shows each alert in words, which reads better
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     run_demo(records, listen, announce)

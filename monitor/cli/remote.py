@@ -72,7 +72,8 @@ def ask(url: str, path: str, answer: type[Answer], body: object = None, token: s
         status, content = asyncio.run(request())
     except aiohttp.ClientConnectorError as error:
         raise MonitorError(
-            f"no daemon answers at {url}; start one, or name it with -c CONFIG or --url ({error.strerror})"
+            f"no daemon answers at {url} ({error.strerror}). It may still be starting; "
+            "if it listens elsewhere, give its -c CONFIG or --url"
         ) from error
     except (aiohttp.ClientError, TimeoutError) as error:
         raise MonitorError(f"no complete answer from {url} ({type(error).__name__})") from error

@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,9 +50,10 @@ def replay(
 
     from monitor.cli.progress import watched
     from monitor.engine.fleet import prepare
+    from monitor.engine.loading import COMPILING
     from monitor.service import replay as job
 
-    prepare(lambda: print("Compiling the engine, which happens once...", file=sys.stderr))
+    prepare(lambda: print(COMPILING, file=sys.stderr))
     gc.freeze()  # or the collector would search the compiler's many objects again and again
     with watched(data) as journal:
         outputs = job.Outputs(scores, alerts, report, expected)
@@ -63,7 +64,16 @@ def replay(
         from monitor.service.seeds import save_seeds
 
         save_seeds(settings, {name: fleet.snapshot(name) for name in fleet.names()})
-        print(f"Saved the state of {_count(len(fleet), 'stream')}.", file=sys.stderr)
+        print(*_describe_saved(fleet.names(), summary), sep="\n", file=sys.stderr)
+
+
+def _describe_saved(names: list[str], summary: "Summary") -> Iterator[str]:
+    listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")
+    yield f"Saved the state of {_count(len(names), 'stream')}: {listed}."
+    if names == ["default"]:
+        yield "Only a stream of that name starts warm. If messages name theirs, repeat with --stream NAME."
+    if summary.last_time and summary.last_time > datetime.now(UTC):
+        yield "warning: the data end in the future. If their times are local, set input.timezone and repeat."
 
 
 def _describe(summary: "Summary") -> Iterator[str]:

@@ -51,7 +51,7 @@ def load_settings(path: Path) -> Settings:
         raise InputError(f"a MONITOR_ environment variable is not valid JSON: {error}") from error
     except ValidationError as error:
         overridden = any(name.upper().startswith("MONITOR_") for name in os.environ)
-        where = f"{path} with MONITOR_ variables" if overridden else path
+        where = f"{path} (or a MONITOR_ variable)" if overridden else path
         raise InputError(f"{where}: {explain(error)}") from None
 
 

@@ -14,7 +14,7 @@ from monitor.model.learning import held_rows
 from monitor.model.state import Model
 
 MOST_SUSPECTS = 3
-RUNNER_UP = 0.3  # of the first suspect's evidence
+RUNNER_UP = 0.7  # of the first suspect's evidence
 
 _SUMMARIES = {
     "process": "{tag} reads {value} where {expected} is expected: check the sensor, then the equipment.",
@@ -58,6 +58,8 @@ def explain_sensors(
     )
     first = suspects[0]
     trouble = "has stopped reporting" if first.value is None else f"is frozen at {first.value:.6g}"
+    if watch.unlearned[tags[0]] and math.isnan(watch.last[tags[0]]):
+        return f"{first.name} has never reported: check its name in the config, then the sensor.", suspects
     others = f", and {len(tags) - 1} more failed with it" if len(tags) > 1 else ""
     return f"{first.name} {trouble}{others}: check the sensor and its connection.", suspects
 

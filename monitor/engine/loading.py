@@ -9,6 +9,8 @@ from monitor.config.models import ModelSettings
 from monitor.engine.group import Group
 from monitor.engine.records import NO_TIME, Rows
 
+COMPILING = "compiling the engine, which takes a while; if every start does, set NUMBA_CACHE_DIR"
+
 
 class _Announcer(event.Listener):  # type: ignore[misc]
     def __init__(self, announce: Callable[[], None]) -> None:

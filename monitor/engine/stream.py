@@ -191,5 +191,5 @@ def resolved(alert: Alert, time: int, reason: str | None) -> Alert:
         alert,
         status="resolved",
         time=max(to_datetime(time), alert.time),
-        summary=f"The {alert.kind} alert has ended: {reason}.",
+        summary=f"Ended because {reason}.",
     )

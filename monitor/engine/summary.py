@@ -3,7 +3,7 @@
 import math
 
 from monitor.engine.alerts import to_datetime
-from monitor.engine.records import NO_TIME, STATE_NAMES
+from monitor.engine.records import NO_TIME, STATE_NAMES, State
 from monitor.engine.status import StreamStatus
 from monitor.engine.stream import Stream
 from monitor.model.describe import describe
@@ -21,7 +21,7 @@ def status_of(index: int, stream: Stream) -> StreamStatus:
         stream=stream.name,
         model=index,
         mode=stream.mode,
-        state=STATE_NAMES[progress.state],
+        state="warming" if model is None and progress.state == State.SCORED else STATE_NAMES[progress.state],
         warmup_progress=1.0 if model else min(sample.count / sample.needed, 1.0) if sample else 0.0,
         held=bool(progress.held),
         records=progress.records,

@@ -20,7 +20,7 @@ from monitor.config.models import ModelSettings
 from monitor.config.settings import explain
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.group import Group
-from monitor.engine.loading import load_step
+from monitor.engine.loading import COMPILING, load_step
 from monitor.engine.records import LEADING_PAIRS, NO_TIME, STATE_NAMES, VARIATES, Floats
 from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STATE, SUSPECT
 from monitor.engine.summary import description_of
@@ -30,9 +30,7 @@ from monitor.model.description import Description
 
 @cache
 def _load_once() -> None:
-    load_step(
-        lambda: logging.getLogger("monitor").warning("Compiling the engine, once for this installation")
-    )
+    load_step(lambda: logging.getLogger("monitor").warning(COMPILING))
 
 
 class Score(NamedTuple):

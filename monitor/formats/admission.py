@@ -47,6 +47,8 @@ class Admission:
         if intake.several_partitions:
             _refuse(self._keys.refusals(streams, at, intake), usable, at, intake)
         if times.min() <= BAD_TIME:
+            if self._settings.input.time_field != "time" and (absent := (times == NO_TIME).sum()):
+                intake.decoded.dropped["absent_time"] += int(absent)
             times = np.where(times == NO_TIME, intake.sent[at], times)
             unreadable = (
                 (row, "bad_time", f"the time {shown(stamps[row])} {self._times.expectation}")

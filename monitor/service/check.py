@@ -59,6 +59,8 @@ async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decode
     yield Finding("ok", f"Kafka at {kafka.bootstrap_servers} ({kafka.security_protocol})")
     async with clients.admin(kafka) as admin:
         counts, missing = await topics.inspect(admin, kafka)
+        if settings.routes and (routes := kafka.own_topic("routes")) not in counts:
+            missing.append(topics.Wanted(routes, configs=topics.COMPACTED))
         if missing:
             await topics.create(admin, missing, dry_run=True)
     if missing:
@@ -103,16 +105,20 @@ def _judge(
     tags: defaultdict[str, set[str]] = defaultdict(set)
     homes: defaultdict[str, list[str]] = defaultdict(list)
     rejected: Counter[str] = Counter()
-    examples = {}
+    examples, untimed = {}, 0
     for where, records in samples.items():
         for stream, seen in decoder.survey(records).items():
             tags[stream] |= seen
             homes[stream].append(f"{where.topic}[{where.partition}]")
-        for _, reason, detail in decoder.decode(
-            records, several_partitions=counts[where.topic] > 1
-        ).rejections:
+        decoded = decoder.decode(records, several_partitions=counts[where.topic] > 1)
+        untimed += decoded.dropped["absent_time"]
+        for _, reason, detail in decoded.rejections:
             rejected[reason] += 1
             examples[reason] = detail
+    if untimed:
+        field = settings.input.time_field
+        hint = suggestion(field, set().union(*tags.values()))
+        yield Finding("FAIL", f"{untimed} record(s) lack the input.time_field {field!r}{hint}")
     nothing_left = rejected.total() == sum(map(len, samples.values()))
     for reason, count in rejected.most_common():
         fatal = nothing_left or reason in ("no_key", "several_keys", "needs_period")

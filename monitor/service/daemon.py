@@ -21,6 +21,10 @@ log = logging.getLogger(__name__)
 
 FIRST_RETRY, LONGEST_RETRY = 0.25, 10.0
 ORDINARY = {"absent_value", "null_value", "bad_quality", "other_tags"}  # counted, but not worth a warning
+HINTS = {
+    "late": ": they are older than their stream's last; check the source's clock and input.timezone",
+    "absent_time": ": the messages lack input.time_field, so they are stamped as they arrive",
+}
 
 T = TypeVar("T")
 
@@ -154,13 +158,16 @@ def _step(deliveries: list[Delivery]) -> list[tuple[Shard, Commit]]:
 
 def _log(shard: Shard, commit: Commit) -> None:
     for origin, reason, detail in commit.rejections:
-        log.warning(
-            "rejected %s at %d (%s): %s", shard.name, origin, reason, detail, extra={"reason": reason}
-        )
+        log.warning("rejected %s (%s): %s", shard.place(origin), reason, detail, extra={"reason": reason})
     for reason in commit.dropped.keys() - ORDINARY:
         count = commit.dropped[reason]
         log.warning(
-            "left out %d records or values of %s (%s)", count, shard.name, reason, extra={"reason": reason}
+            "left out %d records or values of %s (%s)%s",
+            count,
+            shard.name,
+            reason,
+            HINTS.get(reason, ""),
+            extra={"reason": reason},
         )
     for alert in commit.alerts:
         log.info("%s %s alert on %r: %s", alert.status, alert.kind, alert.stream, alert.summary)

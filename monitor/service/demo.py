@@ -2,8 +2,9 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from itertools import islice
 
 from pydantic import ValidationError
@@ -24,9 +25,15 @@ class PlantFeed:
         """Flat out for so many records, or else at a steady pace and without end."""
         self.ended = self.backlog = False
         self._records, self._given, self._started = records, 0, 0.0
+
+    @cached_property
+    def _messages(self) -> Iterator[tuple[str, bytes]]:
+        """Begun at the first read, so that compiling does not leave the stamps behind the clock."""
         interval = timedelta(seconds=1 / STEPS_A_SECOND)
-        start = datetime.now(UTC) - (HEAD_START if records is None else records // UNITS) * interval
-        self._messages = plant.Plant(UNITS, start=start, interval=interval).messages()
+        start = (
+            datetime.now(UTC) - (HEAD_START if self._records is None else self._records // UNITS) * interval
+        )
+        return plant.Plant(UNITS, seed=plant.DEMO_SEED, start=start, interval=interval).messages()
 
     def read(self) -> list[bytes]:
         if (due := self._records) is None:

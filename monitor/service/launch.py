@@ -12,6 +12,7 @@ from functools import partial
 
 from monitor.config.settings import Settings
 from monitor.engine.fleet import prepare
+from monitor.engine.loading import COMPILING
 from monitor.errors import MonitorError
 from monitor.formats.documents import MAX_MESSAGE_BYTES
 from monitor.formats.messages import Decoder
@@ -53,7 +54,10 @@ async def _main(settings: Settings, feed: Feed | None, announce: Callable[[str],
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, daemon.stopping.set)
     await serve(daemon, feed, announce)
-    log.info("stopped after %d records", daemon.totals.records)
+    records, rejected = daemon.totals.records, daemon.totals.rejected.total()
+    log.info("stopped after %d records, %d of them rejected", records, rejected)
+    if records == rejected > 0 and not settings.kafka:
+        log.error("no line could be used. `run` reads JSON lines; give CSV and Parquet to `monitor replay`")
 
 
 async def serve(
@@ -72,7 +76,7 @@ async def serve(
             feed = feed or LineFeed(0, MAX_MESSAGE_BYTES)
             connect = partial(local.connect, file, feed, router)
         announce(await _listen(stack, daemon, router))
-        await asyncio.to_thread(prepare, lambda: log.info("compiling the engine, once; this takes a while"))
+        await asyncio.to_thread(prepare, lambda: log.info(COMPILING))
         daemon.beat()
         tasks = [asyncio.create_task(daemon.run(connect)), asyncio.create_task(router.run())]
         if settings.kafka:

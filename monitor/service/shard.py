@@ -3,7 +3,7 @@
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import compress, repeat
 from operator import attrgetter
@@ -61,6 +61,7 @@ class Shard:
         """`keyed` says that the topic has several partitions, so only keys keep its streams together."""
         settings, totals = commons.settings, commons.totals
         self.name = name
+        self.place: Callable[[int], str] = lambda offset: f"{name} at offset {offset}"
         self.fleet = Fleet(settings, time.perf_counter)
         self.position = self.next_command = 0
         self._settings, self._totals, self._keyed = settings, totals, keyed
@@ -180,6 +181,7 @@ class Shard:
                 return "too_many_streams", (
                     f"stream {stream!r} is past this instance's {most} streams; raise limits.streams"
                 )
+            log.info("stream %r is new", stream)
             self._presence.add(stream, time.time())
             self._schedule.force(stream)
         self._owners[stream] = self.name
@@ -202,6 +204,7 @@ class Shard:
             self._changed(stream, self.fleet.retire(stream, _microseconds()))
         try:
             self._changed(stream, *self.fleet.restore(stream, seed, seed=True))
+            log.info("stream %r takes the model that replay saved", stream)
         except SnapshotError as error:
             self._unreadable(f"the state that replay saved for stream {stream!r}", error)
 

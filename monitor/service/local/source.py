@@ -65,7 +65,14 @@ class LocalSource:
         for stream, stored in state.streams.items():
             if stored:
                 self._shard.restore(stream, stored)
-        log.info("reading JSON lines; %d streams restored from %s", len(self._shard.fleet), self._file.path)
+        log.info(
+            "reading JSON lines, with the state of %d stream(s) from %s",
+            len(self._shard.fleet),
+            self._file.path,
+        )
+        self._shard.place = lambda offset: (
+            f"message {offset - state.checkpoint.position + 1} of standard input"
+        )
         return state
 
     async def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:

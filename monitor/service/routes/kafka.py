@@ -43,7 +43,7 @@ class _Turn(ConsumerRebalanceListener):  # type: ignore[misc]
 
 @asynccontextmanager
 async def turns(kafka: KafkaSettings) -> AsyncIterator["Election"]:
-    name = f"{kafka.group_id}.routes"
+    name = kafka.own_topic("routes")
     await create_topic(kafka, name, partitions=1, compacted=True)
     session_ms = int(kafka.session_timeout.total_seconds() * 1000)
     async with clients.consumer(

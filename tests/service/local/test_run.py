@@ -149,7 +149,19 @@ def test_the_demo_fires_and_resolves_and_leaves_nothing(tmp_path):
         text=True,
         check=True,
     )
-    assert {json.loads(line)["status"] for line in done.stdout.splitlines()} == {"firing", "resolved"}
+    statuses = [json.loads(line)["status"] for line in done.stdout.splitlines()]
+    faults = plant.Plant(4).advance(5000).faults != plant.NO_FAULT
+    assert statuses.count("firing") == statuses.count("resolved") == (faults[1:] & ~faults[:-1]).sum()
     assert "Live page: http://127.0.0.1:" in done.stderr
-    assert "stopped after 20000 records" in done.stderr
+    assert "stopped after 20000 records, 0 of them rejected" in done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_mistaken_input_is_explained(tmp_path):
+    def log_of(lines, **sections):
+        command = [*MONITOR, "run", "-c", write_config(tmp_path, **sections)]
+        return subprocess.run(command, input=lines, capture_output=True, check=True).stderr.decode()
+
+    assert "lack input.time_field" in log_of(MESSAGES[0][1], input={"time_field": "Timestamp"})
+    log = log_of(b"time,feed\n1,2\n")
+    assert "message 2 of standard input" in log and "`monitor replay`" in log

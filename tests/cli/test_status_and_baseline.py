@@ -87,7 +87,7 @@ async def test_any_name_can_be_held_and_resumed(monitor, url, view):
         (["hold", "quiet"], "", 2, "MONITOR_HTTP__TOKEN"),
         (["hold", "quiet"], "wrong", 1, "token is missing or wrong"),
         (["hold", "kiln"], TOKEN, 2, "no stream 'kiln'"),
-        (["rollback", "quiet"], TOKEN, 1, "cannot rollback 'quiet'"),
+        (["rollback", "quiet"], TOKEN, 1, "rollback of 'quiet' was refused"),
         (["erase", "quiet"], TOKEN, 2, "'accept'"),
         (["hold", "quiet", "--url", "ftp://127.0.0.1"], TOKEN, 2, "--url must be"),
     ],

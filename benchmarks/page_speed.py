@@ -1,6 +1,6 @@
-"""What the history, the report and the live page cost, for a small plant and for large ones.
+"""What the history, the report, the live page and /metrics cost, for a small plant and for large ones.
 
-python benchmarks/page_speed.py [CASE...]
+python -m benchmarks.page_speed [CASE...]
 
 Drawing is timed in Chromium, and left out where none is on the PATH.
 """
@@ -25,6 +25,7 @@ from monitor.plant import MODEL, Plant
 from monitor.report.history import History
 from monitor.report.page import write_report
 from monitor.service.live import add_routes
+from tests.support.operators import View, get, serving
 
 CASES = {"demo": (4, 5000), "million-rows": (1, 1_000_000), "10000-streams": (10_000, 720)}
 """Streams, and records of each."""
@@ -89,6 +90,14 @@ async def time_live_page(fleet, history):
         return figures | await time_drawing("live", client.make_url("/"))
 
 
+async def time_metrics(fleet):
+    async with serving(View(fleet)) as url:
+        began = time.perf_counter()
+        for _ in range(5):
+            await get(f"{url}/metrics")
+        return 1e3 * (time.perf_counter() - began) / 5
+
+
 def measure(case):
     """Every figure of one of CASES, by its name and unit."""
     prepare()
@@ -96,6 +105,7 @@ def measure(case):
     fleet, history, cost = run_plant(*CASES[case])
     return {
         "history: add a record, CPU µs": cost,
+        "serve /metrics, ms": asyncio.run(time_metrics(fleet)),
         **time_report(fleet, history),
         **asyncio.run(time_live_page(fleet, history)),
     }

@@ -21,8 +21,8 @@ def _fingerprint() -> str:
     digest = hashlib.sha256()
     for package in ("model", "engine"):
         for source in sorted((resources.files("monitor") / package).iterdir(), key=lambda file: file.name):
-            if source.name.endswith(".py") and b"model.compiler" in (text := source.read_bytes()):
-                digest.update(text)
+            if source.name.endswith(".py"):
+                digest.update(source.read_bytes())
     return digest.hexdigest()[:12]
 
 

@@ -8,10 +8,12 @@ as a multiple of the alert limit:
     while firing     +1          −6        −6      −6
 """
 
+import math
+
 from monitor.engine.state import ALARM_BEGAN, ALARM_ENDED, INPUTS, PROCESS, REVIEW, Progress, Watch
 from monitor.model.checks import gross_limit
 from monitor.model.compiler import compiled
-from monitor.model.state import INSTANT, LEVEL, RUNNING, Model, Scratch
+from monitor.model.state import INSTANT, LASTING, LEVEL, RUNNING, Model, Scratch
 
 CALM, UNEASY = 0.75, 0.85
 ENOUGH = 64
@@ -27,7 +29,11 @@ def decide(watch: Watch, progress: Progress, model: Model, scratch: Scratch) -> 
     process = checks[RUNNING] / model.alert_limits[RUNNING]
     if checks[INSTANT] > gross_limit(model):  # running means are clipped, and may never reach a high limit
         process = max(process, checks[INSTANT] / gross_limit(model))
-    _weigh(watch, progress, 0, PROCESS, process / EXTRAPOLATION if before == INPUTS else process)
+    if before == INPUTS:
+        process /= EXTRAPOLATION
+    _weigh(watch, progress, 0, PROCESS, math.inf if model.jump == LASTING else process)
+    if model.jump == LASTING and not before & PROCESS:
+        watch.onsets[0] = min(watch.onsets[0], model.jump_time)
     # A fault that upsets the process often moves its inputs too, and that is one event.
     excused = watch.conditions & (PROCESS | INPUTS) == PROCESS
     _weigh(watch, progress, 1, INPUTS, 0.0 if excused else checks[LEVEL] / model.alert_limits[LEVEL])

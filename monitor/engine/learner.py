@@ -16,7 +16,7 @@ from monitor.model.learning import held_rows
 from monitor.model.limits import set_limits
 from monitor.model.refit import refit
 from monitor.model.screening import resolutions
-from monitor.model.state import Model
+from monitor.model.state import NO_JUMP, Model
 from monitor.model.warmup import setpoints_of, warm_up
 
 DRIFT_RESOLVES = 0.6  # of the creep at which it fires
@@ -116,7 +116,7 @@ class Learner:
         assert self.model is not None
         self.watch.conditions &= ~conditions
         self.watch.evidence[:] = 0
-        self.model.energy[:], self.model.shift[:] = 1.0, 0.0
+        self.model.energy[:], self.model.shift[:], self.model.jump = 1.0, 0.0, NO_JUMP
         if not self.watch.conditions & (PROCESS | INPUTS):
             self.sample = None
 

@@ -31,6 +31,7 @@ from monitor.model.algebra import copy, fill
 from monitor.model.checks import blame, check, reset_running
 from monitor.model.compiler import compiled, entry_point
 from monitor.model.innovation import forget_lags, innovate, write_expected, write_variates
+from monitor.model.jump import watch_jumps
 from monitor.model.learning import discard_held, doubt_held, hold
 from monitor.model.leverage import standardise
 from monitor.model.packed import Counts, Matrix, Vector
@@ -186,6 +187,7 @@ def _monitor(
     if not score + abs(scratch.white[len(model.centre) - 1]) < math.inf:  # `isfinite` is optimised away
         progress.events |= FAILED
         return SKIPPED
+    watch_jumps(model, scratch, watch.faults, progress.time)
     if score > 1:
         marks[SUSPECT] = blame(model, scratch, worst)
         if model.since_glitch == 0:

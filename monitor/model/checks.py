@@ -9,7 +9,17 @@ import math
 
 from monitor.model.algebra import blend, dot, fill
 from monitor.model.compiler import compiled
-from monitor.model.state import ENERGY_SPREAD, INSTANT, LEVEL, POWER, RUNNING, SHIFT_SPREAD, Model, Scratch
+from monitor.model.state import (
+    ENERGY_SPREAD,
+    INSTANT,
+    LEVEL,
+    NO_JUMP,
+    POWER,
+    RUNNING,
+    SHIFT_SPREAD,
+    Model,
+    Scratch,
+)
 
 ENERGY_RATE = 0.08
 SHIFT_RATE = 0.06
@@ -29,6 +39,7 @@ def reset_running(model: Model) -> None:
     fill(model.energy, 1.0)
     fill(model.shift, 0.0)
     fill(model.input_shift, 0.0)
+    model.jump = NO_JUMP
 
 
 @compiled
@@ -65,6 +76,7 @@ def _advance(model: Model, scratch: Scratch, share: float, clip: float) -> None:
     doubt, far = EXTRAPOLATION_DOUBT * SHIFT_RECORDS, dot(input_shift, input_shift) / model.fitted_weight
     energy_allowance = 1 / math.sqrt(1 + doubt * scratch.carried / scratch.leverage)
     shift_allowance = 1 / math.sqrt(1 + doubt * (far + scratch.carried / scratch.leverage))
+    scratch.shift_allowance = shift_allowance
     for j in range(len(energy)):
         # What a missing tag leaves of a direction may be slow, and unlike what was calibrated.
         z = clip * residuals[j] * gains[POWER, j] * visible[j]

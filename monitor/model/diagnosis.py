@@ -51,7 +51,12 @@ def diagnose(model: Model) -> tuple[Vector, Vector]:
 
     evidence = np.maximum(bias_evidence, noise_evidence) - INPUT_HANDICAP * (tags < layout.inputs)
     # Noise always fits a large bias nearly as well, so it must win by a margin.
-    return evidence, readings[-1] - np.where(noise_evidence > 1.2 * bias_evidence, errors[-1], bias)
+    error = np.where(noise_evidence > 1.2 * bias_evidence, errors[-1], bias)
+    if model.jump:  # its onset may no longer be among the records
+        tag, lasting = model.jump_tag, model.jump_bias**2 * model.jump_precision
+        if lasting > evidence[tag]:
+            evidence[tag], error[tag] = lasting, model.jump_bias
+    return evidence, readings[-1] - error
 
 
 def _bias_signatures(model: Model, whitener: Matrix, ages: int) -> np.ndarray:

@@ -107,6 +107,12 @@ def install(model: Model, mean: Vector, projection: Projection, weight: float) -
         (residual[layout.present], layout.membership @ residual, projection.residual_factor.T)
     )
     lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions))
+    if not lengths.all():
+        # An input that has never moved has no direction yet. It borrows an output's, or its scales would
+        # shrink to nothing, and be far too tight once it moves.
+        idle = np.flatnonzero(lengths == 0)
+        lenders = idle - idle % layout.tags + layout.inputs
+        directions[idle], lengths[idle] = directions[lenders], lengths[lenders]
     model.directions[:] = directions.T / np.maximum(lengths, 1e-300)
     model.residual_deviation[:] = lengths[2 * layout.tags :]
     model.input_deviation[:] = projection.factor.diagonal()[layout.present[: layout.inputs]]

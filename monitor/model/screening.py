@@ -1,6 +1,7 @@
 """What a warm-up sample shows about each tag: wild readings, rounding, and levels that wander."""
 
 import numpy as np
+from scipy.linalg import solve_banded
 
 from monitor.model.layout import Layout
 from monitor.model.moments import batch_moments
@@ -11,6 +12,8 @@ WILD = 6.0  # standard deviations
 WANDER_STRETCHES, LEAST_STRETCH = 10, 30
 UNIT_ROOT = 20.0  # Dickey and Fuller's n(1 − ρ): 99 random walks in 100 stay below it
 WANDER_SHARE = 0.55  # of an output's unexplained variance that must be slow
+POLES = (0.85, 0.97)  # of first-order responses, which between them fit any slow one
+UNEXPLAINED = 0.5  # the share of a wandering level's variance that such responses leave, at the least
 
 
 def wild_readings(values: Matrix) -> Mask:
@@ -67,4 +70,24 @@ def wandering_outputs(layout: Layout, windows: Matrix, usable: Mask) -> Mask:
     sums, span = levels.cumsum(axis=0), max(len(levels) // WANDER_STRETCHES, LEAST_STRETCH)
     if len(sums) > 2 * span:
         wandering |= ((sums[span:] - sums[:-span]) / span).var(axis=0) > WANDER_SHARE * variance
+    if wandering.any() and layout.inputs:
+        # An output that only answers its inputs slowly looks the same, until their distant past is known.
+        wandering &= _forecast_variance(layout, windows[usable] - mean) > UNEXPLAINED * variance
     return wandering
+
+
+def _forecast_variance(layout: Layout, centred: Matrix) -> Vector:
+    """Of each output given the inputs' whole past. Measured on unseen records: anything slow fits a walk."""
+    inputs, outputs = centred[:, : layout.input_columns], centred[:, layout.input_columns :]
+    ones, present = np.ones(len(centred)), inputs[:, -layout.inputs :]
+    pasts = [solve_banded((1, 0), [ones, -pole * ones], (1 - pole) * present) for pole in POLES]
+    causes = np.column_stack((ones, inputs, *pasts))
+    causes /= np.abs(causes).max(axis=0) + 1e-300
+    start = len(centred) // 8  # the filters need time to settle
+    halves = slice(start, (start + len(centred)) // 2), slice((start + len(centred)) // 2, None)
+    errors = [
+        outputs[new] - causes[new] @ np.linalg.lstsq(causes[old], outputs[old], rcond=1e-6)[0]
+        for old, new in (halves, halves[::-1])
+    ]
+    variance: Vector = np.square(np.concatenate(errors)).mean(axis=0)
+    return variance

@@ -17,6 +17,7 @@ INSTANT, RUNNING, LEVEL = range(3)  # the checks
 CHECKS = 3
 POWER, ENERGY_SPREAD, SHIFT_SPREAD = range(3)  # what is calibrated for each direction
 SCALES = 3
+NO_JUMP, SUSPECTED, LASTING = range(3)
 
 
 class Model(Packed):
@@ -58,6 +59,16 @@ class Model(Packed):
     since_glitch: int
     limits: Vector  # (CHECKS) for outliers
     alert_limits: Vector  # (CHECKS)
+
+    # The output's jump that is being followed.
+    jump: int  # NO_JUMP, SUSPECTED or LASTING
+    jump_tag: int
+    jump_time: int
+    jump_age: int
+    jump_height: float  # as a z-score
+    jump_bias: float  # in the tag's units
+    jump_precision: float  # of that
+    jump_evidence: float  # that it lasts, or once it does, that it has ended
 
     # Records that wait to be learned.
     held_count: int
@@ -116,6 +127,7 @@ class Scratch(Packed):
     coordinates: Vector  # (d)
     leverage: float  # 1 + the inputs' leverage
     carried: float  # the part of it that is the past outputs'
+    shift_allowance: float  # what leverage leaves of a running mean
     residuals: Vector  # (m) along each direction, at unit variance in theory
     visible: Vector  # (m) the share of each direction's variance that missing values leave
     spare: Vector  # (m)

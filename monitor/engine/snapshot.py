@@ -66,7 +66,7 @@ def write(stream: Stream, assembly: bytes | None) -> bytes:
         alerts=stream.alerts,
         assembly=assembly,
     )
-    body = cramjam.zstd.compress(msgspec.msgpack.encode(saved), level=-1)
+    body = cramjam.zstd.compress(msgspec.msgpack.encode(saved), level=-7)
     return b"".join((_HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body)), body))
 
 

@@ -13,6 +13,7 @@ from monitor.model.packed import Matrix, Vector
 from monitor.model.projection import Projection
 
 UNIFORMITY = (0.8, 1.25)  # the band of ω that counts as 1
+MANY_PAIRS = 12  # beyond this, it pays to narrow G to the leading pairs before its SVD
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,14 +23,17 @@ class Pairs:
     gamma: Matrix  # (regressors, pairs)
 
 
-def canonical_pairs(projection: Projection) -> Pairs:
+def canonical_pairs(projection: Projection, leading: int | None = None) -> Pairs:
+    """All the pairs, or at least the `leading` ones."""
     split = projection.regressors
     output_whitener = projection.whitener[split:, split:]
     if split == 0:
         return Pairs(np.empty(0), output_whitener[:, :0], np.empty((0, 0)))
-    left, singular, right, _ = lapack.dgesdd(
-        projection.factor[:split, split:] @ output_whitener, full_matrices=0
-    )
+    fitted, outputs = projection.factor[:split, split:] @ output_whitener, len(output_whitener)
+    if leading and min(split, outputs) > MANY_PAIRS:
+        span = lapack.dsyevr(fitted.T @ fitted, range="I", il=outputs - leading + 1, iu=outputs)[1]
+        fitted, output_whitener = fitted @ span, output_whitener @ span
+    left, singular, right, _ = lapack.dgesdd(fitted, full_matrices=0)
     return Pairs(singular**2, output_whitener @ right.T, projection.whitener[:split, :split] @ left)
 
 

@@ -143,7 +143,7 @@ def fit_levels(model: Model, mean: Vector, covariance: Matrix, setpoints: Counts
 
 
 def _set_variates(model: Model, projection: Projection) -> None:
-    pairs = canonical_pairs(projection)
+    pairs = canonical_pairs(projection, LEADING_PAIRS)
     omega = omegas(pairs, np.einsum("ij,ij->j", projection.factor, projection.factor))
     split, weights = len(pairs.gamma), model.variate_weights
     model.eigenvalues[:] = np.nan

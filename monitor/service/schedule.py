@@ -12,6 +12,7 @@ REPLAY_WORK = 4.0  # CPU seconds of this instance's scoring that a takeover shou
 OLDEST = 600.0  # seconds; the input's retention must be far longer
 SHARE = 0.5  # the most time for snapshots, as a share of the time spent scoring
 LEAST_TIME = 0.003  # but this much each turn, so that a quiet partition catches up too
+MOST_TIME = 0.05  # and no more, since a commit holds several copies of its snapshots in memory
 CLOSING_TIME = 5.0
 
 
@@ -45,7 +46,8 @@ class Schedule:
             self._unsaved.pop(stream, None)
             yield stream
         now = time.monotonic()
-        deadline = time.thread_time() + (CLOSING_TIME if closing else max(LEAST_TIME, SHARE * worked))
+        allowed = CLOSING_TIME if closing else min(max(LEAST_TIME, SHARE * worked), MOST_TIME)
+        deadline = time.thread_time() + allowed
         while self._unsaved and time.thread_time() < deadline:
             stream, since = next(iter(self._unsaved.items()))
             work = self._totals.processing_seconds - since.work

@@ -7,8 +7,10 @@ from statsmodels.multivariate.cancorr import CanCorr
 from monitor import Monitor
 from monitor.config.models import ModelSettings
 from monitor.errors import InputError
+from monitor.model.canonical import canonical_pairs
 from monitor.model.describe import regime
 from monitor.model.fit import fit
+from monitor.model.projection import project
 
 INPUTS, OUTPUTS = ["a", "b", "c"], ["p", "q"]
 LINEAR = ModelSettings(inputs=INPUTS, outputs=OUTPUTS, kind="linear")
@@ -158,3 +160,14 @@ def test_too_little_data_is_refused():
         fit(LINEAR, sample()[:4])
     with pytest.raises(InputError, match="'b'"):
         fit(LINEAR, sample() * [1, np.nan, 1, 1, 1])
+
+
+def test_the_leading_pairs_alone_are_those_of_the_whole_solution():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(400, 50)) @ random.normal(size=(50, 50))
+    projection = project(np.cov(rows.T), 30, np.zeros(50))
+    whole, leading = canonical_pairs(projection), canonical_pairs(projection, 2)
+    np.testing.assert_allclose(leading.eigenvalues, whole.eigenvalues[:2])
+    signs = np.sign(leading.alpha[0] * whole.alpha[0, :2])
+    np.testing.assert_allclose(leading.alpha * signs, whole.alpha[:, :2], atol=1e-8)
+    np.testing.assert_allclose(leading.gamma * signs, whole.gamma[:, :2], atol=1e-8)

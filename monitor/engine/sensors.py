@@ -70,14 +70,12 @@ def watch_sensors(
                 last[j], still[j], distrusted[j], changed_at[j] = value, 0, 0, time
             else:
                 still[j] += 1
-                if (
-                    still[j] > 2 * usual_still[j] + 1
-                    and not distrusted[j]
-                    and (j >= inputs or (j == suspect and still[j] < DOUBT))
-                ):
-                    distrusted[j], newly_distrusted = 1, True
                 # During an upset, valves rest at their stops. A tag that froze before it may be its cause.
-                excused = watch.conditions & PROCESS and changed_at[j] > watch.onsets[0] and not faults[j]
+                earlier = changed_at[j] <= watch.onsets[0]
+                doubted = j >= inputs or (j == suspect and earlier and still[j] < DOUBT)
+                if still[j] > 2 * usual_still[j] + 1 and doubted and not distrusted[j]:
+                    distrusted[j], newly_distrusted = 1, True
+                excused = watch.conditions & PROCESS and not earlier and not faults[j]
                 if still[j] >= max(LEAST_SILENCE, PATIENCE * usual_still[j]) and not excused:
                     fault = FROZEN
             if unlearned[j]:

@@ -7,7 +7,7 @@ import numpy as np
 from monitor.engine.clock import ACCEPTED, SECOND, admit
 from monitor.engine.conditions import decide, stand_down, suspicious
 from monitor.engine.records import NO_TIME, State
-from monitor.engine.sensors import watch_sensors
+from monitor.engine.sensors import DOUBT, watch_sensors
 from monitor.engine.state import (
     FAILED,
     INPUTS,
@@ -161,7 +161,8 @@ def _monitor(
     numbers: Vector,
 ) -> int:
     zero = math.nan if rules.logarithms else 0.0
-    suspect = blame(model, scratch, RUNNING) if suspicious(watch) else -1
+    young_alarm = watch.conditions & PROCESS and watch.alarm_age < DOUBT
+    suspect = blame(model, scratch, RUNNING) if suspicious(watch) or young_alarm else -1
     if watch_sensors(watch, progress, scratch.values, zero, rules.inputs, suspect):
         reset_running(model)  # what they hold is the frozen tag's doing
         discard_held(model)

@@ -111,7 +111,9 @@ def blame(model: Model, scratch: Scratch, which: int) -> int:
         elif which == INSTANT:
             share = _instant_share(model, scratch, j)
         else:
-            share = max((model.shift[tags + j] / model.gains[POWER, tags + j]) ** 2, model.energy[j] - 1)
+            # After a dead time, a wrong input moves the residual only along its lasting direction.
+            energy = max(model.energy[j], model.energy[tags + j]) if j < inputs else model.energy[j]
+            share = max((model.shift[tags + j] / model.gains[POWER, tags + j]) ** 2, energy - 1)
             share = math.sqrt(share) * (OUTPUT_PREFERENCE if j < inputs else 1.0)
         if share > most and not math.isnan(scratch.values[j]):
             worst, most = j, share

@@ -35,6 +35,7 @@ RETURN = 6.0  # for a jump back
 MOST_FROM_ONE = 1.5  # record
 
 YOUNGEST, OLDEST = 12, 200  # records after the jump, between which it can be proved
+NEARBY = 0.7  # the least allowance for leverage; further out, errors in the coefficients look like a bias
 
 
 @compiled
@@ -94,7 +95,7 @@ def _follow(model: Model, scratch: Scratch) -> None:
             model.jump = NO_JUMP
         return
     model.jump_evidence += support
-    if model.jump_evidence < -DISMISSAL or model.jump_age > OLDEST:
+    if model.jump_evidence < -DISMISSAL or model.jump_age > OLDEST or scratch.shift_allowance < NEARBY:
         model.jump = NO_JUMP
     elif model.jump_age >= YOUNGEST and model.jump_evidence > PROOF * model.alert_limits[RUNNING] ** 2:
         model.jump, model.jump_evidence = LASTING, 0.0

@@ -84,3 +84,15 @@ def test_records_that_lack_a_strong_input_are_tested_at_the_same_rate():
     rows[lacking, 0] = np.nan
     scores = Monitor(inputs=["u"], outputs=["y"], false_alarm_rate=0.1).update_many(rows)
     assert 0.07 < scores.outlier[lacking].mean() < 0.13
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_frozen_input_that_acts_after_a_dead_time_leaves_no_lasting_alarm(seed):
+    plant = Plant(seed, inputs=2, outputs=2)
+    plant.gains = 4 * np.sign(plant.gains) + plant.gains
+    rows = plant.run(2000)
+    rows[:, :2] = np.roll(rows[:, :2], -3, axis=0)
+    rows[ONSET:, 0] = rows[ONSET, 0]
+    scores = plant.monitor().update_many(rows)
+    assert [alert.tags[0].name for alert in fired(scores, "sensor")] == ["u0"]
+    assert not scores.alarm[ONSET + 300 :].any()

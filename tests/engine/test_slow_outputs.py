@@ -84,3 +84,15 @@ def test_a_ramp_on_a_slow_output_raises_an_alert(seed):
     rows[1000:, 2] += np.linspace(0, 10, 5000)
     alert = fired(plant.monitor(half_life=1000).update_many(rows))[0]
     assert alert.tags[0].name == "y0" and alert.tags[0].value > alert.tags[0].expected
+
+
+def test_errors_in_the_coefficients_are_not_taken_for_a_jump_that_stays():
+    wrong = 0
+    for seed in range(20):
+        plant = Plant(seed, "lagged")
+        inputs = plant.drive(9000)
+        inputs[1000:, 0] += 8
+        rows = plant.respond(inputs)
+        rows[1200::250, 3:] += 4.5 * np.resize(np.vstack((np.eye(5), -np.eye(5))), (32, 5))
+        wrong += bool(fired(plant.monitor().update_many(rows), "process"))
+    assert wrong == 0

@@ -44,7 +44,7 @@ def watch_jumps(model: Model, scratch: Scratch, dead: Counts, time: int) -> None
         model.jump = NO_JUMP  # a dead sensor could never show that its bias has ended
     if model.jump:
         _follow(model, scratch)
-    if scratch.checks[INSTANT] > model.limits[INSTANT]:
+    if scratch.checks[INSTANT] > model.limits[INSTANT] and (model.process_is_sound or model.jump == LASTING):
         _suspect(model, scratch, blame(model, scratch, INSTANT), time)
 
 
@@ -56,7 +56,7 @@ def _suspect(model: Model, scratch: Scratch, tag: int, time: int) -> None:
         if tag == model.jump_tag and z * model.jump_height < -(model.jump_height**2) / 2:
             model.jump_evidence += RETURN
         return
-    if tag < model.inputs or not model.process_is_sound or scratch.visible[tag] < 0.5:
+    if tag < model.inputs or scratch.visible[tag] < 0.5:
         return
     if model.jump == SUSPECTED and abs(z) < abs(model.jump_height) + max(model.jump_evidence, 0.0):
         return

@@ -77,12 +77,12 @@ def test_slow_outputs_may_follow_a_move_far_beyond_their_range(setpoints):
     assert wrong <= 1
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_ramp_on_a_slow_output_raises_an_alert(seed):
+@pytest.mark.parametrize(("seed", "kind"), [(0, "process"), (1, "drift"), (2, "drift"), (3, "drift")])
+def test_a_ramp_on_a_slow_output_is_drift_unless_a_jump_shows_it_first(seed, kind):
     plant = slow_plant(seed, 0.8)
     rows = plant.run(6000)
     rows[1000:, 2] += np.linspace(0, 10, 5000)
-    alert = fired(plant.monitor(half_life=1000).update_many(rows))[0]
+    alert = fired(plant.monitor(half_life=1000).update_many(rows), kind)[0]
     assert alert.tags[0].name == "y0" and alert.tags[0].value > alert.tags[0].expected
 
 

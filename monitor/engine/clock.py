@@ -7,8 +7,8 @@ seen before, mean that the clock was set back, and the stream follows it.
 
 from monitor.engine.records import NO_TIME
 from monitor.engine.state import DUPLICATE, FINGERPRINTS, LANDMARK_SPACING, LANDMARKS, LATE, Progress
-from monitor.model.compiler import compiled
-from monitor.model.packed import Counts
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Counts
 
 ACCEPTED = -1
 SECOND = 1_000_000

@@ -11,8 +11,8 @@ as a multiple of the alert limit:
 import math
 
 from monitor.engine.state import ALARM_BEGAN, ALARM_ENDED, INPUTS, PROCESS, REVIEW, Progress, Watch
+from monitor.kernel.compiler import compiled
 from monitor.model.checks import gross_limit
-from monitor.model.compiler import compiled
 from monitor.model.state import INSTANT, LASTING, LEVEL, RUNNING, Model, Scratch
 
 CALM, UNEASY = 0.75, 0.85

@@ -12,8 +12,8 @@ from monitor.engine.records import LEADING_PAIRS, VARIATES, Outcome, Rows, Score
 from monitor.engine.state import DROP_REASONS, NEW_MODE, REFIT_DUE, SAMPLE_FULL, new_rules
 from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STATE, SUSPECT, step_rows
 from monitor.engine.stream import Stream, mode_key
-from monitor.model.blas import OneThread
-from monitor.model.packed import Counts, Matrix
+from monitor.kernel.blas import OneThread
+from monitor.kernel.packed import Counts, Matrix
 from monitor.model.state import new_scratch
 
 MANY_STREAMS = 100

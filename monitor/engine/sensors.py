@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from monitor.engine.state import PROCESS, TAG_REVIVED, Progress, Watch
-from monitor.model.compiler import compiled
-from monitor.model.packed import Counts, Matrix, Vector
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Counts, Matrix, Vector
 
 FROZEN, LOST = 1, 2
 LEAST_SILENCE = 30  # records, before any tag is frozen or lost

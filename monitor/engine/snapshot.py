@@ -17,7 +17,7 @@ from monitor.engine.learner import Learner
 from monitor.engine.state import Progress, Sample, Watch
 from monitor.engine.stream import Stream
 from monitor.errors import SnapshotError
-from monitor.model.packed import Packed
+from monitor.kernel.packed import Packed
 from monitor.model.state import Model
 
 FORMAT = 1

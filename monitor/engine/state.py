@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from monitor.config.models import ModelSettings
 from monitor.engine.records import LEADING_PAIRS, NO_TIME, VARIATES
-from monitor.model.packed import Counts, Matrix, Packed, Vector, pointer_to
+from monitor.kernel.packed import Counts, Matrix, Packed, Vector, pointer_to
 
 FINGERPRINTS = 64  # of the latest records
 LANDMARKS, LANDMARK_SPACING = 256, 16  # fingerprints of earlier records

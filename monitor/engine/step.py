@@ -27,14 +27,14 @@ from monitor.engine.state import (
     sample_at,
     watch_at,
 )
-from monitor.model.algebra import copy, fill
+from monitor.kernel.algebra import copy, fill
+from monitor.kernel.compiler import compiled, entry_point
+from monitor.kernel.packed import Counts, Matrix, Vector
 from monitor.model.checks import blame, check, reset_running
-from monitor.model.compiler import compiled, entry_point
 from monitor.model.innovation import forget_lags, innovate, write_expected, write_variates
 from monitor.model.jump import watch_jumps
 from monitor.model.learning import discard_held, doubt_held, hold
 from monitor.model.leverage import standardise
-from monitor.model.packed import Counts, Matrix, Vector
 from monitor.model.state import CHECKS, INSTANT, RUNNING, Model, Scratch, model_at, scratch_at
 
 PROGRESS, WATCH, MODEL, SAMPLE = range(4)  # the addresses that make up a stream; 0 for a part it lacks

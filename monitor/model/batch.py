@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from monitor.model.algebra import copy
-from monitor.model.compiler import entry_point
+from monitor.kernel.algebra import copy
+from monitor.kernel.compiler import entry_point
+from monitor.kernel.packed import Counts, Mask, Matrix, Vector
 from monitor.model.innovation import forget_lags, innovate, write_completed
 from monitor.model.layout import Layout, layout_of
 from monitor.model.moments import batch_moments
-from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.projection import least_floor, project
 from monitor.model.state import Model, layout_in, model_at, new_scratch, scratch_at
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from monitor.model.packed import Matrix, Vector
+from monitor.kernel.packed import Matrix, Vector
 from monitor.model.projection import Projection
 
 UNIFORMITY = (0.8, 1.25)  # the band of ω that counts as 1

@@ -7,8 +7,8 @@ LEVEL    how far the inputs are from where they were learned, given the set-poin
 
 import math
 
-from monitor.model.algebra import blend, dot, fill
-from monitor.model.compiler import compiled
+from monitor.kernel.algebra import blend, dot, fill
+from monitor.kernel.compiler import compiled
 from monitor.model.state import (
     ENERGY_SPREAD,
     INSTANT,

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from monitor.config.models import ModelSettings
+from monitor.kernel.packed import Matrix, Vector
 from monitor.model.canonical import UNIFORMITY, Pairs, canonical_pairs, correlations, omegas
 from monitor.model.description import Description, Pair, Regime, Significance
 from monitor.model.layout import Layout
-from monitor.model.packed import Matrix, Vector
 from monitor.model.projection import Projection, spectral_radius
 
 

@@ -6,9 +6,9 @@ constant bias, followed through the lags and errors, and extra noise. The likeli
 
 import numpy as np
 
+from monitor.kernel.packed import Matrix, Vector
 from monitor.model.learning import held_rows
 from monitor.model.moments import symmetric
-from monitor.model.packed import Matrix, Vector
 from monitor.model.projection import least_floor, project
 from monitor.model.state import Model, layout_in
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from monitor.kernel.packed import Vector
 from monitor.model.checks import SHIFT_RECORDS
 from monitor.model.learning import RECENT_RECORDS
 from monitor.model.leverage import CARRY, USUAL_SHIFT
-from monitor.model.packed import Vector
 from monitor.model.refit import fit_residuals, stage
 from monitor.model.state import SHIFT_SPREAD, Model, layout_in
 

@@ -5,13 +5,13 @@ import numpy as np
 
 from monitor.config.models import ModelSettings
 from monitor.errors import InputError
+from monitor.kernel.packed import Counts, Mask, Matrix, Vector
 from monitor.model.batch import ages_of, complete, completed_windows
 from monitor.model.canonical import canonical_pairs
 from monitor.model.describe import describe, named
 from monitor.model.description import Description, Validation
 from monitor.model.layout import Layout
 from monitor.model.moments import batch_moments
-from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.projection import Projection, least_floor
 from monitor.model.refit import install, invertible_projection
 from monitor.model.screening import resolutions

@@ -6,11 +6,11 @@ space that removes the missing columns' directions, which also tells how much va
 
 import math
 
-from monitor.model.algebra import blend, copy, dot, fill, scale
-from monitor.model.blas import multiply, multiply_upper
-from monitor.model.compiler import compiled
+from monitor.kernel.algebra import blend, copy, dot, fill, scale
+from monitor.kernel.blas import multiply, multiply_upper
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Vector
 from monitor.model.description import LEADING_PAIRS
-from monitor.model.packed import Vector
 from monitor.model.state import Model, Scratch, next_random
 
 ERROR_CLIP = 6.0  # standard deviations; a wilder error would ring on through the moving-average terms

@@ -7,9 +7,9 @@ test, by Wald's likelihood ratio: a lasting bias, against a spike or a shock tha
 
 import math
 
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Counts
 from monitor.model.checks import CLIP, SHIFT_RECORDS, blame
-from monitor.model.compiler import compiled
-from monitor.model.packed import Counts
 from monitor.model.state import (
     INSTANT,
     LASTING,

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from monitor.model.packed import Counts, Matrix
+from monitor.kernel.packed import Counts, Matrix
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from monitor.model.algebra import blend, fill, scale
-from monitor.model.compiler import compiled
+from monitor.kernel.algebra import blend, fill, scale
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Matrix
 from monitor.model.innovation import write_completed
 from monitor.model.limits import count
 from monitor.model.moments import add_block
-from monitor.model.packed import Matrix
 from monitor.model.state import (
     BLOCK,
     CHECKS,

@@ -2,9 +2,9 @@
 
 import math
 
-from monitor.model.algebra import dot
-from monitor.model.blas import multiply
-from monitor.model.compiler import compiled
+from monitor.kernel.algebra import dot
+from monitor.kernel.blas import multiply
+from monitor.kernel.compiler import compiled
 from monitor.model.state import LEVEL, Model, Scratch
 
 LEAST_VISIBLE = 1e-4  # a direction with less of its variance left is not tested

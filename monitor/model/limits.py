@@ -10,8 +10,8 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtri
 
-from monitor.model.compiler import compiled, entry_point
-from monitor.model.packed import Vector
+from monitor.kernel.compiler import compiled, entry_point
+from monitor.kernel.packed import Vector
 from monitor.model.state import (
     HISTOGRAM_BINS,
     INSTANT,

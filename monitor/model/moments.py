@@ -11,10 +11,10 @@ import math
 
 import numpy as np
 
-from monitor.model.algebra import blend, fill, scale
-from monitor.model.blas import add_scatter
-from monitor.model.compiler import compiled
-from monitor.model.packed import Mask, Matrix, Vector
+from monitor.kernel.algebra import blend, fill, scale
+from monitor.kernel.blas import add_scatter
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Mask, Matrix, Vector
 from monitor.model.state import Model, Scratch
 
 CHUNK = 4096  # rows copied at a time

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from monitor.kernel.packed import Counts, Matrix, Vector
 from monitor.model.layout import Layout, layout_of
 from monitor.model.moments import batch_moments
-from monitor.model.packed import Counts, Matrix, Vector
 from monitor.model.projection import least_floor, project
 
 MOST_OUTPUT_LAGS, MOST_INPUT_LAGS = 4, 8

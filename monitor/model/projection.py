@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from monitor.model.packed import Matrix, Vector
+from monitor.kernel.packed import Matrix, Vector
 
 RIDGE = 1e-10  # enough to factor duplicated tags; the tightest relations carry the most information
 CONSTANT_DEVIATION = 1e-6  # of a tag that has never moved, relative to its value

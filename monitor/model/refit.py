@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from monitor.kernel.packed import Counts, Matrix, Vector
 from monitor.model.canonical import canonical_pairs, omegas
 from monitor.model.description import LEADING_PAIRS
 from monitor.model.gains import set_gains
 from monitor.model.layout import Layout
 from monitor.model.moments import symmetric
 from monitor.model.orders import RECORDS_PER_COLUMN
-from monitor.model.packed import Counts, Matrix, Vector
 from monitor.model.projection import Projection, least_floor, project, spectral_radius
 from monitor.model.state import Model, layout_in
 

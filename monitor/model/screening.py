@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import solve_banded
 
+from monitor.kernel.packed import Counts, Mask, Matrix, Vector
 from monitor.model.layout import Layout
 from monitor.model.moments import batch_moments
-from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.projection import Projection, least_floor, project
 
 WILD = 6.0  # standard deviations

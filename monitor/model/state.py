@@ -4,10 +4,10 @@ Symbols: n tags, l of them inputs and k outputs; d columns in the joint vector; 
 Snapshots hold a Model's block as it is, so a change to its fields needs a new snapshot format.
 """
 
-from monitor.model.compiler import compiled
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Counts, Matrix, Packed, Vector, pointer_to
 from monitor.model.description import LEADING_PAIRS
 from monitor.model.layout import Layout, layout_of
-from monitor.model.packed import Counts, Matrix, Packed, Vector, pointer_to
 
 BLOCK = 16  # records learned at once
 HELD_BLOCKS = 3  # blocks that wait to be learned, so that a fault's onset can still be thrown away

@@ -10,10 +10,11 @@ from itertools import pairwise
 import numpy as np
 
 from monitor.config.models import ModelSettings
-from monitor.model.algebra import copy
+from monitor.kernel.algebra import copy
+from monitor.kernel.compiler import entry_point
+from monitor.kernel.packed import Counts, Mask, Matrix, Vector
 from monitor.model.batch import completed_windows, interpolated
 from monitor.model.checks import check, reset_running
-from monitor.model.compiler import entry_point
 from monitor.model.drift import accept_baseline
 from monitor.model.gains import set_gains
 from monitor.model.innovation import forget_lags, innovate
@@ -23,7 +24,6 @@ from monitor.model.leverage import standardise
 from monitor.model.limits import count, set_limits
 from monitor.model.moments import batch_moments
 from monitor.model.orders import RECORDS_PER_COLUMN, choose_layout
-from monitor.model.packed import Counts, Mask, Matrix, Vector
 from monitor.model.refit import fit_levels, fit_residuals, refit, stage
 from monitor.model.screening import misfits, resolutions, wandering_outputs, wild_readings
 from monitor.model.state import (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.engine.records import LEADING_PAIRS, VARIATES, Floats, Integers
-from monitor.model.compiler import compiled, entry_point
+from monitor.kernel.compiler import compiled, entry_point
 
 # The columns of a point. Of the whole run:
 RECORDS, SCORED, SCORE_SUM, LANDMARK = range(4)

@@ -1,7 +1,7 @@
 """Small vector loops for compiled code, which cannot allocate."""
 
-from monitor.model.compiler import compiled
-from monitor.model.packed import Vector
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Vector
 
 
 @compiled

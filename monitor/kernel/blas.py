@@ -9,8 +9,8 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 from threadpoolctl import ThreadpoolController
 
-from monitor.model.compiler import compiled
-from monitor.model.packed import Matrix, Vector
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Matrix, Vector
 
 PLAIN, LOWER = ord("N"), ord("L")
 PANEL = 64  # rows of a triangular matrix that are multiplied as one rectangle

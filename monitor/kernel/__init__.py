@@ -1,0 +1,1 @@
+"""What compiled code stands on: packed memory, the compiler and BLAS. Numba's internals stay in here."""

@@ -7,7 +7,8 @@ snapshot was taken. Methods that change state must not overlap. `names`, `status
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from threadpoolctl import threadpool_limits
 
@@ -28,6 +29,14 @@ def prepare(announce: Callable[[], None] = lambda: None) -> None:
     """For a command's process: keep BLAS to one thread, and load the step. See `load_step`."""
     threadpool_limits(1, "blas")
     load_step(announce)
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    """What a config makes of a stored stream."""
+
+    outcome: Literal["kept", "adapted", "restarted", "unclaimed"]
+    reason: str = ""
 
 
 class Fleet:
@@ -72,6 +81,17 @@ class Fleet:
         model, found = self._find(stream)
         assembler = self._assemblers.get(model)
         return snapshots.write(found, assembler.export(stream) if assembler else None)
+
+    def fate(self, stream: str, snapshot: bytes) -> Fate:
+        """What `restore` would do. Changes nothing; raises SnapshotError as `restore` does."""
+        saved, model = snapshots.read(snapshot), self._settings.model_for(stream)
+        if model is None:
+            return Fate("unclaimed", "no model matches it now")
+        if saved.structure != snapshots.structure_of(self._settings.models[model]):
+            return Fate("restarted", "its tags, orders or kind of model changed")
+        if saved.tuning != snapshots.tuning_of(self._settings.models[model]):
+            return Fate("adapted", "its thresholds changed")
+        return Fate("kept")
 
     def restore(self, stream: str, snapshot: bytes, *, seed: bool = False) -> tuple[list[Alert], list[str]]:
         """Continue from a snapshot, or raise SnapshotError. Returns alerts to publish, and notices.

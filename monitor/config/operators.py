@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
 from monitor.config.base import PositiveDuration, Section
 
@@ -73,6 +73,11 @@ class RouteSettings(Section):
     min_severity: Literal["info", "warning", "critical"] = "info"
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     resend_interval: PositiveDuration = timedelta(seconds=30)
+
+    @field_validator("headers")
+    @classmethod
+    def _last_spelling_wins(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        return dict({name.lower(): (name, value) for name, value in headers.items()}.values())
 
     @model_validator(mode="after")
     def _check_credentials(self) -> Self:

@@ -85,5 +85,7 @@ def _overlay(written: Any, override: Any) -> Any:
 def _parsed(entry: Any) -> Any:
     """pydantic-settings reads JSON arrays and tables everywhere but inside an array of tables."""
     if isinstance(entry, dict):
+        if isinstance(headers := entry.get("headers"), dict):  # a variable's name cannot hold a hyphen
+            entry = entry | {"headers": {name.replace("_", "-"): value for name, value in headers.items()}}
         return {key: _parsed(value) for key, value in entry.items()}
     return json.loads(entry) if isinstance(entry, str) and entry.startswith(('["', "[]", '{"')) else entry

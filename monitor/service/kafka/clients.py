@@ -11,11 +11,11 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPa
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.consumer.fetcher import PartitionRecords
-from aiokafka.helpers import create_ssl_context
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from monitor.config.service import KafkaSettings
 from monitor.errors import InputError, MonitorError
+from monitor.service.outbound import tls_context
 
 DEADLINE = 30.0  # seconds for any one exchange with the cluster
 BATCH_BYTES = 512 * 1024  # well under a broker's default limit of 1 MiB
@@ -51,9 +51,7 @@ def connection_options(kafka: KafkaSettings) -> dict[str, Any]:
     }
     if kafka.security_protocol.endswith("SSL"):
         try:
-            options["ssl_context"] = create_ssl_context(
-                cafile=kafka.ssl_cafile, certfile=kafka.ssl_certfile, keyfile=kafka.ssl_keyfile, password=""
-            )
+            options["ssl_context"] = tls_context(kafka.ssl_cafile, kafka.ssl_certfile, kafka.ssl_keyfile)
         except OSError as error:
             files = ", ".join(
                 str(path) for path in (kafka.ssl_cafile, kafka.ssl_certfile, kafka.ssl_keyfile) if path

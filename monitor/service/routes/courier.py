@@ -9,6 +9,7 @@ from itertools import islice
 
 import aiohttp
 
+from monitor.service.outbound import http_session
 from monitor.service.routes.outbox import LONG_AGO, Entry, Outbox
 from monitor.service.routes.receivers import DeliveryError, Event, Receiver
 
@@ -63,7 +64,7 @@ class Courier:
         interval = self.receiver.resend_interval
         repeat_at = 0.0
         try:
-            async with aiohttp.ClientSession() as session:
+            async with http_session() as session:
                 while True:
                     if interval is not None and time.monotonic() >= repeat_at:
                         repeat_at = time.monotonic() + interval

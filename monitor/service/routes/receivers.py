@@ -17,6 +17,7 @@ from yarl import URL
 from monitor.config.operators import RouteSettings
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert, Severity, Suspect
+from monitor.service.outbound import http_session, proxy_for
 from monitor.service.routes.outbox import Entry, has_clock
 
 TIMEOUT = 10.0
@@ -68,7 +69,9 @@ class Receiver(ABC):
             # Following a redirect would turn the POST into a GET, and hand the headers to another host.
             async with (
                 asyncio.timeout(TIMEOUT),
-                session.post(url, data=payload, headers=headers, allow_redirects=False) as response,
+                session.post(
+                    url, data=payload, headers=headers, allow_redirects=False, proxy=proxy_for(url)
+                ) as response,
             ):
                 status = response.status
         except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -84,12 +87,13 @@ class Webhook(Receiver):
 
     async def check(self, session: aiohttp.ClientSession) -> None:
         try:
-            url = URL(self._url)
+            url, proxy, loop = URL(self._url), proxy_for(self._url), asyncio.get_running_loop()
+            unsent = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None, loop=loop)
+            assert session.connector
             async with asyncio.timeout(TIMEOUT):
-                _, writer = await asyncio.open_connection(url.raw_host, url.port, ssl=url.scheme == "https")
-        except (OSError, ValueError) as error:
+                (await session.connector.connect(unsent, [], session.timeout)).close()
+        except (aiohttp.ClientError, OSError, ValueError) as error:
             raise DeliveryError(_explain(error)) from None
-        writer.close()
 
 
 class Alertmanager(Receiver):
@@ -149,7 +153,7 @@ async def check_routes(settings: Settings) -> list[tuple[str, str | None]]:
             return what, str(error)
         return what, None
 
-    async with aiohttp.ClientSession() as session:
+    async with http_session() as session:
         return await asyncio.gather(*map(check, receivers(settings)))
 
 
@@ -160,6 +164,10 @@ def _describe(tag: Suspect) -> str:
 
 def _explain(error: Exception) -> str:
     cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered HTTP {error.status}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return "the proxy cannot be reached"
     if isinstance(cause, TimeoutError):
         return f"no answer in {TIMEOUT:.0f} s"
     if isinstance(cause, ssl.SSLError) or isinstance(error, aiohttp.ClientSSLError):

@@ -1,5 +1,6 @@
 """Argument parsing and terminal output. Commands import their heavy libraries when they run."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -39,6 +40,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page without σ
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="monitor")
     except MonitorError as error:

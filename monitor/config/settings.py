@@ -39,7 +39,8 @@ class _Environment(Settings, BaseSettings):
 
 def load_settings(path: Path) -> Settings:
     try:
-        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        saved = path.read_bytes()  # as UTF-16, if Windows PowerShell's > wrote it
+        written = tomllib.loads(saved.decode(json.detect_encoding(saved)))
         return Settings.model_validate(_overlay(written, EnvSettingsSource(_Environment)()))
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}") from error

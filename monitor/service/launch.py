@@ -7,7 +7,7 @@ import logging
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 
 from monitor.config.settings import Settings
@@ -43,16 +43,28 @@ def _tune_runtime() -> None:
     sys.setswitchinterval(0.001)  # the event loop waits this long for the scoring thread, at each wake-up
     gc.freeze()
     gc.set_threshold(100_000, 20, 20)  # records come by the ten thousand, and form no cycles
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if mallopt := _find_mallopt():
         mallopt(_M_ARENA_MAX, 1)  # so that models can reuse the memory of the snapshots that they came from
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # so that each fetch reuses the last one's pages
         mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
+def _find_mallopt() -> Callable[[int, int], int] | None:
+    try:
+        return ctypes.CDLL("libc.so.6").mallopt
+    except (OSError, AttributeError):  # only glibc has it
+        return None
+
+
 async def _main(settings: Settings, feed: Feed | None, announce: Callable[[str], None]) -> None:
-    daemon = Daemon(settings)
+    daemon, loop = Daemon(settings), asyncio.get_running_loop()
+
+    def stop(*_: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed, so the process is ending already
+            loop.call_soon_threadsafe(daemon.stopping.set)
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, daemon.stopping.set)
+        signal.signal(number, stop)
     await serve(daemon, feed, announce)
     records, rejected = daemon.totals.records, daemon.totals.rejected.total()
     log.info("stopped after %d records, %d of them rejected", records, rejected)

@@ -2,7 +2,12 @@
 
 import os
 import select
+import socket
+import threading
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
 BATCH_BYTES = 2 * 1024 * 1024
@@ -22,13 +27,15 @@ class LineFeed:
         """A line of more than `longest` bytes is cut just past that, which is enough to have it refused."""
         self.ended = self.backlog = False
         self._descriptor, self._longest = descriptor, longest
+        self._receive: Callable[[int], bytes] = partial(os.read, descriptor)
+        self._relay: socket.socket | None = None
         self._unfinished = b""
 
     def read(self) -> list[bytes]:
         pieces, size, deadline = [self._unfinished], 0, time.monotonic() + _GATHER
         self.backlog = self._is_ready(_IDLE_WAIT)
         while self.backlog and size < BATCH_BYTES and (not size or time.monotonic() < deadline):
-            pieces.append(piece := os.read(self._descriptor, BATCH_BYTES))
+            pieces.append(piece := self._receive(BATCH_BYTES))
             size += len(piece)
             self.ended = not piece
             self.backlog = not self.ended and self._is_ready(_REFILL)
@@ -37,4 +44,24 @@ class LineFeed:
         return [line for line in lines if line and not line.isspace()]
 
     def _is_ready(self, seconds: float) -> bool:
-        return bool(select.select([self._descriptor], [], [], seconds)[0])
+        try:
+            return bool(select.select([self._relay or self._descriptor], [], [], seconds)[0])
+        except OSError:  # Windows can wait for sockets alone
+            if self._relay:
+                raise
+        self._relay = _through_socket(self._descriptor)
+        self._receive = self._relay.recv
+        return self._is_ready(seconds)
+
+
+def _through_socket(descriptor: int) -> socket.socket:
+    near, far = socket.socketpair()
+    own = os.dup(descriptor)  # Windows locks a descriptor while a read waits, which would hold up the exit
+
+    def copy() -> None:
+        with far, suppress(OSError):
+            while piece := os.read(own, BATCH_BYTES):
+                far.sendall(piece)
+
+    threading.Thread(target=copy, name="standard input", daemon=True).start()
+    return near

@@ -4,7 +4,6 @@ The whole state is written to a new file and renamed into place. A commit is app
 since standard input cannot be read again. Only an append can be cut short, and then it never happened.
 """
 
-import fcntl
 import os
 import struct
 import zlib
@@ -13,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import filelock
 import msgspec
 
 from monitor.engine.alerts import Alert
@@ -85,11 +85,12 @@ class StateFile:
             with suppress(OSError):
                 draft.unlink()
         self._whole = self._size = size
-        folder = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        with suppress(PermissionError):  # Windows opens no folder
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
     def append(self, frame: Frame, *, sync: bool = True) -> None:
         if not self._size:
@@ -120,17 +121,13 @@ def locked(directory: Path) -> Iterator[StateFile]:
         directory.mkdir(parents=True, exist_ok=True)
         if not os.access(directory, os.W_OK):
             raise InputError(f"state.directory: cannot write to {directory}")
-        folder = os.open(directory, os.O_RDONLY)
+        held = filelock.FileLock(directory / "monitor.lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise MonitorError(
+            f"the state directory {directory} is locked by another monitor that is running; "
+            "stop it, or give each its own state.directory"
+        ) from None
     except OSError as error:
         raise InputError(f"state.directory: cannot use {directory}: {error.strerror}") from error
-    try:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise MonitorError(
-                f"the state directory {directory} is locked by another monitor that is running; "
-                "stop it, or give each its own state.directory"
-            ) from None
+    with held:
         yield StateFile(directory)
-    finally:
-        os.close(folder)

@@ -1,9 +1,10 @@
 """`[http]` and `[[routes]]`."""
 
 import re
+import socket
 from datetime import timedelta
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
@@ -42,6 +43,12 @@ def _url(secret: SecretStr) -> SecretStr:
     return SecretStr(url)
 
 
+def _public_url(url: str) -> str:
+    if not is_http_url(url) or any(mark in url for mark in "@?# "):
+        raise ValueError('must be a plain address, such as "https://monitor.plant.example"')
+    return url.rstrip("/")
+
+
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_url)]
@@ -50,6 +57,7 @@ SecretUrl = Annotated[SecretStr, AfterValidator(_url)]
 
 class HttpSettings(Section):
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9464"
+    public_url: Annotated[str, AfterValidator(_public_url)] | None = None
     token: HeaderValue | None = None
     allowed_hosts: tuple[str, ...] = ()
     metric_streams: int = Field(500, ge=0)
@@ -61,6 +69,18 @@ class HttpSettings(Section):
     @property
     def port(self) -> int:
         return int(self.listen.rpartition(":")[2])
+
+    def link(self, stream: str, alert_id: str) -> str | None:
+        """Where people see an alert. None if the port is left to chance.
+
+        >>> HttpSettings().link("line 1/kiln", "a1")
+        'http://127.0.0.1:9464/#stream=line+1%2Fkiln&alert=a1'
+        """
+        if not (self.public_url or self.port):
+            return None
+        address = f"{socket.gethostname()}:{self.port}" if self.host in ("0.0.0.0", "::") else self.listen
+        view = urlencode({"stream": stream, "alert": alert_id})
+        return f"{self.public_url or f'http://{address}'}/#{view}"
 
 
 class RouteSettings(Section):

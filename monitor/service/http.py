@@ -69,7 +69,8 @@ def _probe(why_not: Callable[[], str | None]) -> Handler:
 
 def _known_hosts_only(http: HttpSettings) -> Middleware:
     """Another site can point its own name at this address (DNS rebinding), but cannot forge `Host`."""
-    patterns = [name.lower() for name in ("localhost", socket.gethostname(), http.host, *http.allowed_hosts)]
+    own = ("localhost", socket.gethostname(), http.host, URL(http.public_url or "").raw_host)
+    patterns = [name.lower() for name in (*own, *http.allowed_hosts) if name]
 
     def is_known(authority: str) -> bool:
         try:

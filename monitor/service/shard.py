@@ -209,11 +209,12 @@ class Shard:
             self._unreadable(f"the state that replay saved for stream {stream!r}", error)
 
     def _obey(self, command: Command) -> AuditRecord:
+        record_time = self.fleet.status(command.stream).last_time
         try:
             self._changed(command.stream, self.fleet.command(command.stream, command.action))
         except CommandRefusedError as refusal:
-            return AuditRecord(command, "refused", str(refusal))
-        return AuditRecord(command, "done")
+            return AuditRecord(command, "refused", str(refusal), record_time)
+        return AuditRecord(command, "done", "", record_time)
 
     def _listen(self, seconds: float) -> None:
         for stream, verdict in self._presence.listen(seconds, time.time()):

@@ -38,12 +38,14 @@ class Command(msgspec.Struct, frozen=True):
     requested_at: datetime
     requested_by: str
     reason: str = ""
+    tag: str | None = None  # to accept this tag's change alone
 
 
 class AuditRecord(msgspec.Struct, frozen=True):
     command: Command
     result: Literal["done", "refused", "unknown_stream", "pending"]
     detail: str = ""
+    record_time: datetime | None = None  # of the stream's last record before the command
 
 
 class DaemonView(Protocol):

@@ -14,7 +14,7 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from monitor.config.operators import RouteSettings
+from monitor.config.operators import HttpSettings, RouteSettings
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert, Severity, Suspect
 from monitor.service.outbound import http_session, proxy_for
@@ -41,12 +41,12 @@ class Receiver(ABC):
     batch_size = 1
     resend_interval: float | None = None
 
-    def __init__(self, name: str, route: RouteSettings, url: str) -> None:
+    def __init__(self, name: str, route: RouteSettings, url: str, http: HttpSettings) -> None:
         self.name = name
         self.route = route
         identity = (route.kind, url, route.streams, route.kinds, route.min_severity)
         self.key = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:8]
-        self._url = url
+        self._url, self._http = url, http
 
     def wants(self, alert: Alert) -> bool:
         return (
@@ -54,6 +54,9 @@ class Receiver(ABC):
             and (self.route.kinds is None or alert.kind in self.route.kinds)
             and _SEVERITIES.index(alert.severity) >= _SEVERITIES.index(self.route.min_severity)
         )
+
+    def link(self, alert: Alert) -> str | None:
+        return self._http.link(alert.stream, alert.id)
 
     @abstractmethod
     async def send(self, session: aiohttp.ClientSession, events: list[Event], now: float) -> None: ...
@@ -83,7 +86,8 @@ class Receiver(ABC):
 class Webhook(Receiver):
     async def send(self, session: aiohttp.ClientSession, events: list[Event], now: float) -> None:
         [(_, alert)] = events
-        await self._post(session, self._url, alert)
+        link = {"url": url} if (url := self.link(alert)) else {}
+        await self._post(session, self._url, msgspec.to_builtins(alert) | link)
 
     async def check(self, session: aiohttp.ClientSession) -> None:
         try:
@@ -99,10 +103,10 @@ class Webhook(Receiver):
 class Alertmanager(Receiver):
     batch_size = 64
 
-    def __init__(self, name: str, route: RouteSettings, url: str) -> None:
+    def __init__(self, name: str, route: RouteSettings, url: str, http: HttpSettings) -> None:
         base, mark, query = url.partition("?")
         super().__init__(
-            name, route, base.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH + mark + query
+            name, route, base.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH + mark + query, http
         )
         self.resend_interval = route.resend_interval.total_seconds()
 
@@ -128,6 +132,7 @@ class Alertmanager(Receiver):
                 "severity": alert.severity,
             },
             "annotations": {"summary": alert.summary, "description": "\n".join(map(_describe, alert.tags))},
+            "generatorURL": self.link(alert) or "",
             "startsAt": datetime.fromtimestamp(min(onset, entry.committed_at, ends_at), UTC),
             "endsAt": datetime.fromtimestamp(ends_at, UTC),
         }
@@ -136,7 +141,7 @@ class Alertmanager(Receiver):
 def receivers(settings: Settings) -> list[Receiver]:
     kinds: dict[str, type[Alertmanager | Webhook]] = {"alertmanager": Alertmanager, "webhook": Webhook}
     return [
-        kinds[route.kind](f"routes[{i}].urls[{j}]", route, url.get_secret_value())
+        kinds[route.kind](f"routes[{i}].urls[{j}]", route, url.get_secret_value(), settings.http)
         for i, route in enumerate(settings.routes)
         for j, url in enumerate(route.urls)
     ]

@@ -21,8 +21,9 @@ async def hook():
 def new_router(tmp_path):
     """Routers that share a state directory, as one daemon's do from start to start."""
 
-    def make(*urls, kind="webhook", view=None, kafka=None, **route):
+    def make(*urls, kind="webhook", view=None, kafka=None, http=None, **route):
         routes = [{"kind": kind, "urls": urls, **route}]
-        return Router(settings(routes=routes, state={"directory": tmp_path}, kafka=kafka), view or View())
+        sections = {"routes": routes, "state": {"directory": tmp_path}, "kafka": kafka}
+        return Router(settings(**sections, http=http or {"listen": "127.0.0.1:0"}), view or View())
 
     return make

@@ -30,7 +30,7 @@ async def test_every_replica_takes_alerts_whatever_their_stamps_and_names(new_ro
         )
         assert [error for _, error in checked] == [None, None, "it answered HTTP 404"]
 
-        async with running(new_router(*urls, kind="alertmanager")) as router:
+        async with running(new_router(*urls, kind="alertmanager", http={"listen": "[::1]:9000"})) as router:
             await router.submit(alerts)
             for replica in (one, two):
                 await shows(replica, *(alert.id for alert in alerts))
@@ -39,6 +39,7 @@ async def test_every_replica_takes_alerts_whatever_their_stamps_and_names(new_ro
             for replica in (one, two):
                 await shows(replica)
     assert [courier.failures for courier in router.couriers] == [0, 0]
+    assert shown["old"]["generatorURL"] == "http://[::1]:9000/#stream=kiln&alert=old"
     assert shown["now"]["labels"] == {
         "alertname": "PlantProcess",
         "alert_id": "now",

@@ -30,6 +30,13 @@ async def test_a_webhook_gets_each_published_event_once_and_in_order(new_router,
     assert hook.requests[0].content_type == "application/json"
 
 
+async def test_a_webhook_gets_a_link_to_the_alert_s_view(new_router, hook):
+    async with running(new_router(hook.url, http={"public_url": "https://plant.test/monitor/"})) as router:
+        await router.submit([firing(stream="a&b #1")])
+        await router.drain()
+    assert hook.taken[0]["url"] == "https://plant.test/monitor/#stream=a%26b+%231&alert=a1"
+
+
 async def test_a_route_takes_only_its_streams_kinds_and_severities(new_router, hook):
     route = {"streams": "line-1/*", "kinds": ["process", "drift"], "min_severity": "warning"}
     alerts = [

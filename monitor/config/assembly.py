@@ -2,16 +2,21 @@
 
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from monitor.config.base import Duration, PositiveDuration, Section, suggestion
 
 _MOST_PERIODS = {"wait": 100_000, "max_gap": 1000}  # these bound memory, and the rows that one sample makes
 
+
+def _auto_or_duration(given: Any, as_duration: ValidatorFunctionWrapHandler) -> Any:
+    return given if given == "auto" else as_duration(given)
+
+
 Ages = Annotated[
-    dict[str, PositiveDuration],
+    dict[str, Annotated[PositiveDuration, WrapValidator(_auto_or_duration)]],
     BeforeValidator(lambda given: given if isinstance(given, dict) else {"*": given}),
 ]
 
@@ -22,7 +27,7 @@ class AssemblySettings(Section):
     max_gap: PositiveDuration | None = None
     max_age: Ages | None = None
 
-    def age_limit(self, tag: str) -> timedelta | None:
+    def age_limit(self, tag: str) -> timedelta | Literal["auto"] | None:
         """The `max_age` under the tag's own name, else under the longest pattern that matches it."""
         ages = self.max_age or {}
         patterns = [tag] if tag in ages else [pattern for pattern in ages if fnmatchcase(tag, pattern)]

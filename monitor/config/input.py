@@ -53,6 +53,6 @@ class InputSettings(FileSettings):
         if self.format == "telegraf" and not named and "stream_field" not in self.model_fields_set:
             raise ValueError(
                 "format = \"telegraf\" needs 'stream_field': the Telegraf tag that names the unit, "
-                'or "name" for the measurement'
+                'or "name" for the measurement if no tag is called so'
             )
         return self

@@ -11,6 +11,9 @@ Format = Literal["json", "telegraf", "kepware", "opcua", "azure", "connect"]
 Paths = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 ]
+Parts = Annotated[
+    tuple[Paths, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+]
 
 
 def steps(path: str) -> tuple[str, ...]:
@@ -27,7 +30,7 @@ class Layout(Section):
     items: Paths = (".",)
     ignore: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     labels: str | None = None
-    stream: Paths = ()
+    stream: Parts = ()
     time: Paths = ()
     values: Paths = ("values", ".")
     tag: Paths = ()
@@ -54,7 +57,7 @@ class Layout(Section):
 _OPC_UA: dict[str, Any] = {
     "items": ("Messages.Payload.*", "Payload.*", "Messages.*", "*"),
     "ignore": {"MessageType": ("ua-keepalive", "ua-metadata", "ua-event", "ua-condition", "ua-status")},
-    "stream": ("PublisherId", "DataSetWriterId"),
+    "stream": ("PublisherId", ("DataSetWriterId", "DataSetWriterName")),
     "time": ("SourceTimestamp", "ServerTimestamp", "Timestamp"),
     "value": ("Value", "Value.Body", "Body"),
     "quality": ("Status", "StatusCode"),

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from monitor.config.base import Section
@@ -19,14 +19,27 @@ from monitor.errors import InputError
 
 
 class Settings(Section):
-    models: tuple[ModelSettings, ...] = Field(min_length=1)
     input: InputSettings = InputSettings()
+    models: tuple[ModelSettings, ...] = Field(min_length=1)
     kafka: KafkaSettings | None = None
     state: StateSettings = StateSettings()
     http: HttpSettings = HttpSettings()
     routes: tuple[RouteSettings, ...] = ()
     log: LogSettings = LogSettings()
     limits: LimitSettings = LimitSettings()
+
+    @field_validator("models")
+    @classmethod
+    def _telegraf_polls(cls, models: tuple[ModelSettings, ...], info: ValidationInfo) -> Any:
+        """Telegraf leaves a bad node out, so there a tag's silence does not mean that it is unchanged."""
+        if "input" not in info.data or info.data["input"].format != "telegraf":
+            return models
+        return tuple(
+            model.model_copy(update={"max_age": {"*": "auto"} | (model.max_age or {})})
+            if model.period
+            else model
+            for model in models
+        )
 
     def model_for(self, stream: str) -> int | None:
         """The index of the first model whose pattern matches the stream's name."""

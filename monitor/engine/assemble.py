@@ -6,22 +6,26 @@ The row at a grid time holds each tag's latest sample up to that time, unless it
 A sample moves the clock by a small step only. A leap needs later samples to bear it out, so one wrong stamp
 makes nothing late, and is undone if samples go on arriving in the time that it skipped.
 
+After an outage a gateway sends two timelines, its backlog and the present, in either order. Both are told
+from a wrong clock by what a wrong clock cannot do: see `_weigh` and `_goes_back`.
+
 Each decision is made sample by sample from the stream's state, so batches and snapshots change nothing.
 """
 
 import zlib
 from array import array
 from collections import Counter
+from collections.abc import Iterator
 from datetime import timedelta
 from heapq import heappop, heappush
-from itertools import repeat
-from math import nan
+from itertools import pairwise, repeat
+from math import inf, nan
 
 import msgspec
 import numpy as np
 
 from monitor.config.models import ModelSettings
-from monitor.engine.records import NO_TIME, Rows, Samples
+from monitor.engine.records import NO_TIME, Batch, Rows, Samples
 from monitor.errors import SnapshotError
 
 MODE_ONLY = -1
@@ -32,8 +36,17 @@ _DEFAULT_WAIT = timedelta(seconds=5)
 _DEFAULT_GAP = 20  # periods
 _WITNESSES = 3  # rows in which one tag must report to bear out a leap, if most tags have reported too
 _LONE_WITNESSES = 20  # and if they have not
-_DOUBTS = 5  # ordinary steps of the clock, after which samples far ahead of it are given up
+_DOUBTS = 5  # leaps of the clock that fall short of a sample, after which it is given up
+_QUIET_STEPS = 10  # likewise ordinary steps, with no further sample ahead
 _GAPS = 7
+_LIVE_WAITS = timedelta(minutes=5)  # for a backlog to catch up, before the stream leaves the backlog behind
+_MOST_AHEAD = 1000  # rows that wait so; and quiet steps, once samples have followed on some given up
+_LONGEST_OUTAGE = timedelta(days=7)  # a wider gap is likelier a wrong date
+_LONGEST_RESEND = 20_000  # rows with no live sample among them, after which they are the stream's present
+_STEADY = 20  # reports on time, from which a tag counts as polled
+
+PIECE_CELLS = 1_000_000
+"""Rows times their width that are worth holding at once. One sample can make a thousand rows."""
 
 Sample = tuple[int, float]  # time and value
 
@@ -55,6 +68,12 @@ class _Stream(msgspec.Struct, array_like=True):
     gaps: list[tuple[int, int]] = []  # the slots either side of the last gap, and of the widest ones
     behind: dict[int, list[int]] = {}  # by column, the slots of late samples inside those gaps
     origin: int = 0
+    contest: tuple[int, int] | None = None  # since samples ahead began to wait: the slot, and samples used
+    given_up: int = _NEVER  # the last slot ahead that was dropped
+    resent: int = _NEVER  # the slot that a resend has reached
+    resent_rows: int = 0  # since the clock last moved
+    left: tuple[int, int] | None = None  # slots that got rows before the clock went back
+    paces: dict[int, tuple[int, int]] = {}  # by column, the usual slots between reports, and its support
 
 
 class _Output:
@@ -77,10 +96,14 @@ class Assembler:
         self._width = len(model_settings.columns)
         self._period, self._wait = _microseconds(period), _microseconds(wait)
         self._step = self._period + max(self._wait, self._period)
-        self._gap = max(1, (model_settings.max_gap or _DEFAULT_GAP * period) // period)
-        ages = [model_settings.age_limit(tag) for tag in model_settings.columns]
+        self._gap = _gap_rows(model_settings)
+        self._live_waits = min(max(_WITNESSES, _LIVE_WAITS // period), _MOST_AHEAD)
+        self._longest_outage = _LONGEST_OUTAGE // period
+        limits = [model_settings.age_limit(tag) for tag in model_settings.columns]
+        self._polled = [column for column, limit in enumerate(limits) if limit == "auto"]
+        ages = [None if limit == "auto" else limit for limit in limits]
         self._ages = np.array([_microseconds(age) if age else -_NEVER for age in ages]) if any(ages) else None
-        self._columns_digest = zlib.crc32(msgspec.msgpack.encode(model_settings.columns))
+        self._columns, self._tags = model_settings.columns, model_settings.tags
         self._streams: dict[str, _Stream] = {}
 
     def add(self, samples: Samples) -> tuple[Rows, Counter[str]]:
@@ -123,7 +146,9 @@ class Assembler:
         """At the end of the input, the rows still waiting, except those of stamps that are in doubt."""
         out = _Output()
         for name, stream in self._streams.items():
-            if stream.doubts:
+            if stream.contest:
+                self._weigh(name, stream, out, last_chance=True)
+            elif stream.doubts:
                 self._drop_far_ahead(stream, out)
             if stream.slots:
                 last = max(stream.slots)
@@ -132,22 +157,28 @@ class Assembler:
         return self._rows(out)
 
     def export(self, stream: str) -> bytes:
-        return msgspec.msgpack.encode((self._columns_digest, self._period, self._streams.get(stream)))
+        return msgspec.msgpack.encode((self._columns, self._period, self._streams.get(stream)))
 
     def load(self, stream: str, data: bytes) -> None:
-        """Continue from `export`. With other tags the stream starts afresh; with another period, its grid."""
+        """Continue from `export`. Each tag keeps its samples; with another period, the grid starts afresh."""
         try:
-            digest, period, state = _EXPORTED.decode(data)
+            columns, period, state = _EXPORTED.decode(data)
         except msgspec.DecodeError as error:
             raise SnapshotError(f"the waiting samples of stream {stream!r} are damaged: {error}") from None
         self.forget(stream)
-        if state is not None and digest == self._columns_digest:
-            if period != self._period:
-                for slot in sorted(state.waiting):
-                    if (slot - 1) * period < state.clock:
-                        _hold(state, slot)
-                state = _Stream(state.values, state.times, mode=state.mode)
-            self._streams[stream] = state
+        if state is None:
+            return
+        if isinstance(columns, int):  # format 1 has only a checksum of the names
+            known = {zlib.crc32(msgspec.msgpack.encode(each)): each for each in (self._tags, self._columns)}
+            columns = known.get(columns, ())
+        if columns != self._columns:
+            state = _rearranged(state, columns, self._columns)
+        if period != self._period:
+            for slot in sorted(state.waiting):
+                if (slot - 1) * period < state.clock:
+                    _hold(state, slot)
+            state = _Stream(state.values, state.times, mode=state.mode)
+        self._streams[stream] = state
 
     def forget(self, stream: str) -> None:
         self._streams.pop(stream, None)
@@ -175,17 +206,55 @@ class Assembler:
             if not self._borne_out(stream, stream.ahead, slot, column):
                 return
             *_, target, furthest = stream.ahead[column]  # the furthest could be a wrong stamp
-            stream.clock = time = target * self._period
+            if stream.left and 0 < target - stream.left[1] <= self._gap + self._step // self._period:
+                stream.resent = stream.clock // self._period  # the timeline that was left lives on
+            stream.clock = target * self._period
+            stream.contest = stream.contest and (target, 0)
             self._review_ahead(stream, slot < furthest, out)
         else:
             entered = (slot - 1) * self._period >= stream.clock
             stream.clock = time
-            if entered and stream.ahead:
-                self._review_ahead(stream, True, out)
-        if stream.behind:
-            stream.behind = {}
-        if (ready := (time - self._wait - 1) // self._period) > stream.done:
+            if entered and (stream.ahead or stream.contest):
+                stream.contest = stream.contest or (slot, 0)
+                stream.ahead, stream.doubts = {}, 0 if stream.ahead else stream.doubts + 1
+                self._weigh(name, stream, out)
+        if stream.behind or stream.resent_rows:
+            stream.behind, stream.resent_rows = {}, 0
+        if (ready := (stream.clock - self._wait - 1) // self._period) > stream.done:
             self._give_out(name, stream, ready, out)
+
+    def _weigh(self, name: str, stream: _Stream, out: _Output, *, last_chance: bool = False) -> None:
+        """The clock goes on while samples wait ahead of it: the present behind a backlog, or wrong stamps.
+
+        The present is as rich in samples as the backlog. Wrong stamps are some of the samples only.
+        """
+        assert stream.contest
+        near = (stream.clock + self._step) // self._period
+        if not (far := sorted(slot for slot in stream.slots if slot > near)):
+            stream.contest, stream.doubts = None, 0
+            return
+        cuts = [at for at, (one, other) in enumerate(pairwise(far), 1) if other - one > self._gap]
+        run = max((far[start:stop] for start, stop in pairwise([0, *cuts, len(far)])), key=len)
+        span, (began, used) = run[-1] - run[0] + 1, stream.contest
+        ended = stream.doubts >= (_MOST_AHEAD if 0 < run[0] - stream.given_up <= self._gap else _QUIET_STEPS)
+        if not (last_chance or ended or span > self._live_waits or len(far) >= _MOST_AHEAD):
+            return
+        covered = stream.done - began + self._step // self._period
+        richness = sum(len(stream.waiting[slot]) for slot in run) / span
+        usual = used / covered if covered > 0 else inf
+        if len(run) < _WITNESSES or ended or richness < 2 / 3 * usual:
+            stream.given_up = run[-1]
+            self._drop_far_ahead(stream, out)
+            return
+        reached, stream.clock = stream.clock // self._period, run[-1] * self._period
+        self._give_out(name, stream, run[0], out)
+        if reached - began > 1.5 * span:
+            stream.resent = reached
+        else:  # at one pace they may be two clocks, so the one left behind may yet be the right one
+            stream.gaps = [(began if after == run[0] else before, after) for before, after in stream.gaps]
+        stream.contest = (run[-1], 0)
+        if last_chance:
+            self._drop_far_ahead(stream, out)
 
     def _borne_out(self, stream: _Stream, witnesses: dict[int, list[int]], slot: int, column: int) -> bool:
         """Note a sample that is off the clock. True once such samples look like a clock of their own."""
@@ -199,7 +268,7 @@ class Assembler:
         return len(slots) >= _LONE_WITNESSES or 2 * len(witnesses) > known
 
     def _review_ahead(self, stream: _Stream, doubtful: bool, out: _Output) -> None:
-        """The clock has moved: forget the witnesses that it has caught up with, and doubt the others."""
+        """The clock has leapt: forget the witnesses that it has caught up with, and doubt the others."""
         reached = -(-stream.clock // self._period)
         still = {column: [slot for slot in slots if slot > reached] for column, slots in stream.ahead.items()}
         stream.ahead = {column: slots for column, slots in still.items() if slots}
@@ -214,19 +283,38 @@ class Assembler:
             out.dropped["future_sample"] += len(stream.waiting.pop(slot))
             stream.modes.pop(slot, None)
         stream.slots = sorted(stream.waiting)
-        stream.ahead, stream.doubts = {}, 0
+        stream.ahead, stream.doubts, stream.contest = {}, 0, None
 
     def _goes_back(self, stream: _Stream, slot: int, column: int, out: _Output) -> bool:
-        """Undo a leap, if this late sample is the one that shows it to have been wrong."""
-        before = next((before for before, after in stream.gaps if before < slot < after), None)
-        if before is None or not self._borne_out(stream, stream.behind, slot, column):
+        """Undo a leap, if this late sample is the one that shows it to have been wrong.
+
+        A corrected clock comes back as far into the gap as it was away. A resend starts at one of its ends.
+        """
+        before, after = next((gap for gap in stream.gaps if gap[0] < slot < gap[1]), (0, 0))
+        if before == after:
             return False
-        out.dropped["future_sample"] += sum(map(len, stream.waiting.values()))
+        later_gaps = sum(end - start for start, end in stream.gaps if after <= start and end <= stream.done)
+        away = stream.clock // self._period - after - later_gaps
+        early, continued = 2 * (slot - before) < away, abs(slot - stream.resent) <= self._gap
+        begun = away > _LONE_WITNESSES and (early or after - slot <= _WITNESSES)
+        if (continued or begun) and after - before <= self._longest_outage:
+            stream.resent_rows += slot != stream.resent
+            stream.resent = slot
+            if stream.resent_rows < _LONGEST_RESEND:
+                return False
+        if not self._borne_out(stream, stream.behind, slot, column):
+            return False
+        if early or continued:  # perhaps a backlog after all, which will come to the rows already made
+            stream.left, stream.contest, stream.doubts = (after, stream.done), (slot, 0), 0
+            stream.given_up = stream.done
+        else:
+            out.dropped["future_sample"] += sum(map(len, stream.waiting.values()))
+            stream.slots, stream.waiting, stream.modes, stream.contest = [], {}, {}, None
         stream.clock = start = (slot - 1) * self._period
         stream.times = [min(time, start) for time in stream.times]
-        stream.done, stream.filled = slot - 1, before
+        stream.done, stream.filled, stream.resent = slot - 1, before, _NEVER
         stream.gaps = [gap for gap in stream.gaps if gap[0] < before]
-        stream.slots, stream.waiting, stream.modes, stream.ahead, stream.behind = [], {}, {}, {}, {}
+        stream.ahead, stream.behind = {}, {}
         return True
 
     def _give_out(self, name: str, stream: _Stream, ready: int, out: _Output) -> None:
@@ -243,11 +331,32 @@ class Assembler:
             if slot > ready:
                 break
             stream.filled = heappop(stream.slots)
+            if stream.contest:
+                stream.contest = (stream.contest[0], stream.contest[1] + len(stream.waiting[slot]))
+            if self._polled:
+                self._expire_polled(stream, slot)
             _hold(stream, slot)
             self._emit(name, stream, slot, out)
         stream.done = ready
 
+    def _expire_polled(self, stream: _Stream, slot: int) -> None:
+        """A tag that reports like clockwork is missing once it skips its turn, as a poller's bad nodes do."""
+        row = stream.waiting[slot]
+        for column in self._polled:
+            if stream.times[column] == _NEVER:
+                continue
+            age = slot + stream.times[column] // -self._period
+            pace, support = stream.paces.get(column, (age, 0))
+            if column in row:
+                support += 1 if abs(age - pace) <= 1 + pace // 4 else -1
+                stream.paces[column] = (pace, min(support, 2 * _STEADY)) if support > 0 else (age, 0)
+            # A source that reports changes also falls silent, when its flow comes to rest at zero.
+            elif support >= _STEADY and age > 1.5 * pace and stream.values[column] != 0:
+                stream.values[column] = nan
+
     def _emit(self, name: str, stream: _Stream, slot: int, out: _Output) -> None:
+        if stream.left and stream.left[0] <= slot <= stream.left[1]:
+            return
         out.streams.append(name)
         out.slots.append(slot)
         out.origins.append(stream.origin)
@@ -264,6 +373,52 @@ class Assembler:
             values[times[:, None] - sampled > self._ages] = np.nan
         modes = out.modes if self._has_modes else None
         return Rows(self._model, out.streams, times, values, np.array(out.origins, np.int64), modes)
+
+
+def most_cells(model: ModelSettings) -> int:
+    """What the rows that one sample can make may cost."""
+    return _gap_rows(model) * row_cells(model)
+
+
+def row_cells(model: ModelSettings) -> int:
+    return len(model.columns) + 20  # a row's scores count too
+
+
+def pieces(batch: Batch, model: ModelSettings) -> Iterator[Batch]:
+    """A batch in consecutive parts, each of which makes about PIECE_CELLS at most."""
+    if isinstance(batch, Rows) or not model.period or len(batch.streams) * most_cells(model) <= PIECE_CELLS:
+        yield batch
+        return
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(batch.streams))}
+    streams = np.fromiter(map(numbers.__getitem__, batch.streams), np.int64, len(batch.streams))
+    order, gap = np.argsort(streams, kind="stable"), _gap_rows(model)
+    steps = np.diff(batch.times[order] // _microseconds(model.period)).clip(0, gap)
+    rows = np.full(len(order), gap)
+    rows[order[1:]] = np.where(np.diff(streams[order]), gap, steps)
+    cuts = np.flatnonzero(np.diff(rows.cumsum() * row_cells(model) // PIECE_CELLS)) + 1
+    for start, stop in pairwise([0, *cuts.tolist(), len(rows)]):
+        part = slice(start, stop)
+        columns = (batch.times[part], batch.columns[part], batch.values[part], batch.origins[part])
+        yield Samples(batch.model, batch.streams[part], *columns, batch.modes and batch.modes[part])
+
+
+def _gap_rows(model: ModelSettings) -> int:
+    return max(1, model.max_gap // model.period) if model.max_gap and model.period else _DEFAULT_GAP
+
+
+def _rearranged(state: _Stream, before: tuple[str, ...], now: tuple[str, ...]) -> _Stream:
+    moves = {old: now.index(tag) for old, tag in enumerate(before) if tag in now} | {MODE_ONLY: MODE_ONLY}
+    values, times = [nan] * (len(now) + 1), [_NEVER] * (len(now) + 1)
+    for old, new in moves.items():
+        values[new], times[new] = state.values[old], state.times[old]
+    waiting = {
+        slot: {moves[old]: sample for old, sample in row.items() if old in moves}
+        for slot, row in state.waiting.items()
+    }
+    paces = {moves[old]: pace for old, pace in state.paces.items() if old in moves}
+    return msgspec.structs.replace(
+        state, values=values, times=times, waiting=waiting, paces=paces, ahead={}, behind={}
+    )
 
 
 def _hold(stream: _Stream, slot: int) -> None:
@@ -283,4 +438,4 @@ def _microseconds(span: timedelta) -> int:
     return span // timedelta(microseconds=1)
 
 
-_EXPORTED = msgspec.msgpack.Decoder(tuple[int, int, _Stream | None])
+_EXPORTED = msgspec.msgpack.Decoder(tuple[tuple[str, ...] | int, int, _Stream | None])

@@ -16,6 +16,11 @@ _SIGNS: dict[Format, tuple[bytes, ...]] = {
 }
 _LISTED = 5
 
+ABSENT_STREAM = (
+    "the messages lack the writer or the tag that names their unit, so several units may be modelled as one "
+    "stream; have the gateway send it, or name what does tell units apart in input.layout.stream"
+)
+
 
 def likely_formats(body: bytes) -> list[Format]:
     """The presets whose field names a message has, the likeliest first."""

@@ -20,6 +20,7 @@ from monitor.formats.streams import id_splitter
 from monitor.formats.values import BAD_QUALITY, label
 
 _KEY = "@key"
+_STATUS_TYPES = (19, "StatusCode")  # OPC UA's built-in type, by number or by name
 
 
 class Readings(NamedTuple):
@@ -43,8 +44,12 @@ class Mapping:
             for paths in (layout.items, layout.tag, layout.value, layout.values, layout.quality)
         )
         self._time = list(map(steps, layout.time)) or [(settings.time_field,)]
-        self._stream = [[steps(path)] for path in layout.stream] or [self._labelled(settings.stream_field)]
+        self._stream = [list(map(steps, part)) for part in layout.stream] or [
+            self._labelled(settings.stream_field)
+        ]
         self._modes = {field: self._labelled(field) for field in mode_fields}
+        typed = self._value if layout.good == "opcua" else []
+        self._types: list[Path] = [(*path[:-1], key) for path in typed for key in ("Type", "UaType")]
         self._split = id_splitter(settings.tag_pattern) if settings.tag_pattern else None
         sought = list(chain(self._tag, self._time, self._quality, *self._stream, *self._modes.values()))
         self._scoped = {path[0] for path in sought if path}
@@ -64,16 +69,35 @@ class Mapping:
             bad = ~np.fromiter(map(is_good, qualities, repeat(self._layout.good)), np.bool_)
             for reading in np.flatnonzero(bad[record]).tolist():
                 values[reading] = BAD_QUALITY
+        if (types := items.first(self._types)).count(None) < len(types):
+            # A Variant has no room for a status, so a bad one is sent in place of the value.
+            for reading in [at for at, kind in enumerate(types) if kind in _STATUS_TYPES]:
+                values[reading] = BAD_QUALITY
+        parts = [items.find(paths) for paths in self._stream]
         readings = Readings(
             np.repeat(np.array(items.messages, np.int64), items.sizes),
-            self._streams(items),
+            _joined(parts),
             items.find(self._time),
             {field: items.find(paths) for field, paths in self._modes.items()},
             record,
             tags,
             values,
         )
+        if unnamed := self._unnamed(parts, readings):
+            intake.decoded.dropped["absent_stream"] += unnamed
         return self._split_ids(readings)
+
+    def _unnamed(self, parts: list[list[Any]], readings: Readings) -> int:
+        """How many records lack what tells their unit from the others of their source."""
+        if None not in parts[-1] or not (self._layout.labels or len(parts) > 1):
+            return 0
+        lacking = {at for at, last in enumerate(parts[-1]) if last is None}
+        if not self._layout.labels:
+            lacking = {at for at in lacking if readings.streams[at] is not None}
+        if lacking and self._split:
+            named = zip(readings.record.tolist(), map(self._split, readings.tags), strict=True)
+            lacking -= {at for at, (stream, _) in named if stream}
+        return len(lacking)
 
     def _gather(self, at: Integers, intake: Intake) -> Items:
         items = Items()
@@ -141,17 +165,6 @@ class Mapping:
         record = np.repeat(np.arange(len(maps)), list(map(len, maps)))
         return list(chain.from_iterable(maps)), list(chain.from_iterable(map(dict.values, maps))), record
 
-    def _streams(self, items: Items) -> list[Any]:
-        parts = [items.find(paths) for paths in self._stream]
-        if len(parts) == 1:
-            return parts[0]
-        names: list[str | None] = []
-        for given, run in groupby(zip(*parts, strict=True)):
-            labels = [label(part) for part in given if part is not None]
-            name = "" if None in labels else "/".join(filter(None, labels)) or None
-            names += [name] * len(list(run))
-        return names
-
     def _split_ids(self, readings: Readings) -> Readings:
         """Apply `tag_pattern`. A record whose ids name several streams becomes several records."""
         if self._split is None or not readings.tags:
@@ -174,6 +187,17 @@ class Mapping:
             tags,
             values,
         )
+
+
+def _joined(parts: list[list[Any]]) -> list[Any]:
+    if len(parts) == 1:
+        return parts[0]
+    names: list[str | None] = []
+    for given, run in groupby(zip(*parts, strict=True)):
+        labels = [label(part) for part in given if part is not None]
+        name = "" if None in labels else "/".join(filter(None, labels)) or None
+        names += [name] * len(list(run))
+    return names
 
 
 def _nest(path: Path, value: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from monitor.formats.values import MAX_NAME, label
 DEFAULT_STREAM = "default"
 UNKNOWN, UNUSABLE = -1, -2  # in place of a model's index
 MAX_REMEMBERED = 250_000
+_NODE_AS_URI = re.compile(r"([^#]+)#([isgb]=.+)")  # Azure's spelling of OPC UA's nsu=URI;s=ID
 
 K = TypeVar("K", str, bytes)
 V = TypeVar("V")
@@ -49,6 +51,8 @@ def id_splitter(pattern: str) -> Callable[[str], tuple[str | None, str]]:
 
     def split(name: str) -> tuple[str | None, str]:
         match = expression.fullmatch(name) if len(name) <= MAX_NAME else None
+        if not match and len(name) <= MAX_NAME and (uri := _NODE_AS_URI.fullmatch(name)):
+            match = expression.fullmatch(f"nsu={uri[1]};{unquote(uri[2])}")
         return (match.groupdict().get("stream"), match["tag"]) if match else (None, name)
 
     return Memo(split).__getitem__

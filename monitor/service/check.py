@@ -12,6 +12,7 @@ from monitor.config.base import suggestion
 from monitor.config.service import KafkaSettings
 from monitor.config.settings import Settings
 from monitor.errors import InputError, MonitorError
+from monitor.formats.hints import ABSENT_STREAM
 from monitor.formats.messages import Decoder
 from monitor.service.kafka import clients, topics
 from monitor.service.local.statefile import StateFile
@@ -105,13 +106,14 @@ def _judge(
     tags: defaultdict[str, set[str]] = defaultdict(set)
     homes: defaultdict[str, list[str]] = defaultdict(list)
     rejected: Counter[str] = Counter()
-    examples, untimed = {}, 0
+    examples, untimed, unnamed = {}, 0, 0
     for where, records in samples.items():
         for stream, seen in decoder.survey(records).items():
             tags[stream] |= seen
             homes[stream].append(f"{where.topic}[{where.partition}]")
         decoded = decoder.decode(records, several_partitions=counts[where.topic] > 1)
         untimed += decoded.dropped["absent_time"]
+        unnamed += decoded.dropped["absent_stream"]
         for _, reason, detail in decoded.rejections:
             rejected[reason] += 1
             examples[reason] = detail
@@ -119,6 +121,8 @@ def _judge(
         field = settings.input.time_field
         hint = suggestion(field, set().union(*tags.values()))
         yield Finding("FAIL", f"{untimed} record(s) lack the input.time_field {field!r}{hint}")
+    if unnamed:
+        yield Finding("note", f"in {unnamed} record(s), {ABSENT_STREAM}")
     nothing_left = rejected.total() == sum(map(len, samples.values()))
     for reason, count in rejected.most_common():
         fatal = nothing_left or reason in ("no_key", "several_keys", "needs_period")

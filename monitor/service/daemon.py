@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar
 from monitor.config.settings import Settings
 from monitor.engine.fleet import Fleet
 from monitor.errors import MonitorError
+from monitor.formats import hints
 from monitor.report.history import History
 from monitor.service.commit import Commit
 from monitor.service.shard import Delivery, Shard
@@ -23,6 +24,7 @@ FIRST_RETRY, LONGEST_RETRY = 0.25, 10.0
 ORDINARY = {"absent_value", "null_value", "bad_quality", "other_tags"}  # counted, but not worth a warning
 HINTS = {
     "late": ": they are older than their stream's last; check the source's clock and input.timezone",
+    "absent_stream": f": {hints.ABSENT_STREAM}",
     "absent_time": ": the messages lack input.time_field, so they are stamped as they arrive",
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from monitor.config.settings import Settings
+from monitor.engine.assemble import pieces
 from monitor.engine.fleet import Fleet
 from monitor.engine.records import Batch, Outcome
 from monitor.errors import InputError, MonitorError
@@ -87,7 +88,7 @@ def _outcomes(fleet: Fleet, batches: Iterator[Batch], settings: Settings) -> Ite
                 f"the data has more than {settings.limits.streams:,} streams, which is limits.streams; "
                 f"raise it, or check that {settings.input.stream_field!r} is the right input.stream_field"
             )
-        yield fleet.process(batch)
+        yield from map(fleet.process, pieces(batch, settings.models[batch.model]))
     yield from fleet.flush()
 
 

@@ -1,3 +1,4 @@
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from monitor.config.models import ModelSettings
-from monitor.engine.assemble import MODE_ONLY, Assembler
+from monitor.engine.assemble import MODE_ONLY, PIECE_CELLS, Assembler, pieces
 from monitor.engine.records import Samples
 from monitor.errors import SnapshotError
 from tests.support.messages import SECOND, T0, cells
@@ -146,6 +147,84 @@ def test_a_clock_that_was_wrong_for_a_while_is_followed_back(lead_in, wrong, wai
     assert rows[-17:] == rows_of(range(2030, 2200, 10))
 
 
+def after_an_outage(rows, old, live):
+    """Seconds in order of arrival, when so many old rows come for so many live ones."""
+    backlog, present = list(range(100, 100 + rows)), itertools.count(100 + rows)
+    seconds = list(range(100))
+    while backlog:
+        seconds += [*itertools.islice(present, live), *backlog[:old]]
+        del backlog[:old]
+    return seconds + list(itertools.islice(present, 50))
+
+
+@pytest.mark.parametrize("old", [1, 2, 4, 10])
+def test_a_short_backlog_among_live_samples_loses_nothing(old):
+    seconds = after_an_outage(250, old, 1)
+    assert assemble(scans(seconds), period="1s") == (rows_of(sorted(seconds)), {})
+
+
+@pytest.mark.parametrize(("old", "live"), [(1, 1), (4, 1), (10, 1), (40, 10), (10, 10), (200, 50)])
+def test_a_long_backlog_holds_up_live_samples_for_five_minutes_at_most(old, live):
+    seconds, subject = after_an_outage(5000, old, live), assembler(period="1s")
+    seconds = seconds[: seconds.index(5100 + 320)]
+    rows, dropped = subject.add(batch(scans(seconds)))
+    assert [row for row in listed(rows) if row[0] >= 5100][:300] == rows_of(range(5100, 5400))
+    assert len(set(rows.times)) == len(rows.times)
+    assert "future_sample" not in dropped
+
+
+def test_a_backlog_far_faster_than_the_live_samples_costs_the_first_of_them():
+    seconds = after_an_outage(2000, 100, 1)
+    rows, dropped = assemble(scans(seconds), period="1s")
+    assert (rows[:2100], rows[2101:]) == (rows_of(range(2100)), rows_of(range(2101, 2170)))
+    assert dropped == {"future_sample": 2}
+
+
+def test_live_samples_that_still_wait_are_scored_when_the_input_ends():
+    rows, dropped = assemble(scans(after_an_outage(5000, 4, 1)[:600]), period="1s")
+    assert (rows, dropped) == (rows_of([*range(500), *range(5100, 5200)]), {})
+
+
+@pytest.mark.parametrize("resend", [range(100, 1200), range(50, 1200), range(100, 700), range(699, 99, -1)])
+def test_a_resend_of_an_outage_does_not_take_the_stream_back(resend):
+    live = [*range(100), *range(700, 1200)]
+    rows, _ = assemble(scans([*live, *resend, *range(1200, 1250)]), period="1s")
+    assert rows == rows_of([*live, *range(1200, 1250)])
+
+
+def test_a_resend_soon_after_an_outage_fills_it_and_repeats_no_row():
+    rows, _ = assemble(scans([*range(100), *range(700, 715), *range(100, 800)]), period="1s")
+    assert sorted(rows) == rows_of([*range(100), *range(102, 800)])
+
+
+def test_a_wrong_date_on_every_tenth_record_is_never_followed():
+    seconds = [at + DAY * (at % 10 == 5) for at in range(2000)]
+    rows, dropped = assemble(scans(seconds), period="1s")
+    assert ([row[0] for row in rows], list(dropped)) == (list(range(2000)), ["future_sample"])
+
+
+def test_the_stream_comes_back_when_a_twin_with_a_wrong_clock_stops():
+    both = [each for at in range(100, 600) for each in (at, at + DAY)]
+    rows, _ = assemble(scans([*range(100), *both, *range(600, 700)]), period="1s")
+    assert rows[-90:] == rows_of(range(610, 700))
+
+
+def test_a_polled_tag_is_missing_once_it_skips_its_turn_and_an_irregular_one_is_held():
+    readings = [(at, "b", 1) for at in range(0, 1000, 10)] + [(at, "a", 2) for at in range(0, 500, 10)]
+    readings += [(at * at * 10, "lab", 3) for at in range(7)]
+    rows, _ = assemble(sorted(readings), max_age="auto")
+    assert [row[1:] for row in rows] == [(2, 1, 3)] * 51 + [(None, 1, 3)] * 49
+
+
+def test_pieces_bound_the_rows_that_sparse_samples_make():
+    model = ModelSettings(inputs=["a"], outputs=["b"], period="1s", max_gap="15m")
+    subject, samples = Assembler(0, model), batch([(600 * at, "a", at) for at in range(300)])
+    parts = list(pieces(samples, model))
+    assert np.concatenate([part.origins for part in parts]).tolist() == list(range(300))
+    counts = [len(subject.add(part)[0].times) for part in parts]
+    assert max(counts) * 20 < PIECE_CELLS < sum(counts) * 20
+
+
 def test_rows_carry_the_mode_of_their_time():
     subject = assembler(wait="60s")
     subject.add(batch([(0, "a", 1), (25, "mode", "B"), (5, "mode", "A"), (40, "a", 1)]))
@@ -164,11 +243,14 @@ def test_streams_are_assembled_apart_and_can_be_forgotten():
 def test_state_follows_a_change_of_settings():
     old = assembler()
     old.add(batch([(0, "lab", 7), *scans([0, 10])]))
-    for keys, lab in [({"period": "5s"}, 7), ({"outputs": ["lab", "b"]}, None)]:
+    for keys, rest in [({"period": "5s"}, [7]), ({"off": {"tag": "pump", "below": 1}}, [7, None])]:
         new = assembler(**keys)
         new.load("s", old.export("s"))
         new.add(batch(scans([20])))
-        assert listed(new.flush()) == [(20, 20, 20, lab)]
+        assert listed(new.flush())[-1] == (20, 20, 20, *rest)
+    reordered = assembler(inputs=["lab"], outputs=["new", "a"])
+    reordered.load("s", old.export("s"))
+    assert listed(reordered.flush())[-1] == (10, 7, None, 10)
     with pytest.raises(SnapshotError):
         old.load("s", old.export("s")[:-3])
 

@@ -239,3 +239,64 @@ def test_each_config_in_the_manual_reads_the_message_below_it():
     for config, message in examples:
         decoded = Decoder(Settings.model_validate(tomllib.loads(config))).decode(lines(message.encode()))
         assert decoded.batches[0].values.tolist() == [412.5]
+
+
+def data_set(payload, **writer):
+    return {"PublisherId": "gw", "Messages": [{"Timestamp": AT, "Payload": payload, **writer}]}
+
+
+@pytest.mark.parametrize("preset", ["opcua", "azure"])
+def test_writers_are_told_apart_by_id_or_name_and_a_nameless_one_is_reported(preset):
+    writers = [{"DataSetWriterName": "B1"}, {"DataSetWriterName": "B2", "DataSetWriterId": 2}, {}]
+    decoded = read(*(data_set({"Flow": 1}, **writer) for writer in writers), given={"format": preset})
+    assert [stream for stream, *_ in samples(decoded)] == ["gw/B1", "gw/2", "gw"]
+    assert decoded.dropped == {"absent_stream": 1}
+    assert not read(
+        data_set({"B1.Flow": 1}), given={"format": preset, "tag_pattern": "{stream}.{tag}"}
+    ).dropped
+
+
+@pytest.mark.parametrize("preset", ["opcua", "azure"])
+@pytest.mark.parametrize(
+    "status",
+    [
+        {"Type": 19, "Body": 2150694912},
+        {"Type": "StatusCode", "Body": 2150694912},
+        {"UaType": 19, "Value": 2150694912},
+        {"Value": {"Type": 19, "Body": 2150694912}},
+    ],
+)
+def test_a_status_in_place_of_a_value_is_no_value(preset, status):
+    message = data_set({"Flow": {"Type": 11, "Body": 19}, "Temp": status}, DataSetWriterId=1)
+    decoded = read(message, given={"format": preset})
+    assert [sample[2:] for sample in samples(decoded)] == [("Flow", 19), ("Temp", None)]
+    assert decoded.dropped == {"bad_quality": 1}
+
+
+def test_a_node_id_in_azures_uri_form_fits_the_same_pattern():
+    ids = ["nsu=urn:plant;s=Boiler 1.Temp", "http://plant.example/UA/#s=Boiler%201.Temp"]
+    message = [{"NodeId": node, "Value": {"Value": 1, "SourceTimestamp": AT}} for node in ids]
+    decoded = read(message, given={"format": "azure", "tag_pattern": "*;s={stream}.{tag}"})
+    assert samples(decoded) == [("Boiler 1", 0, "Temp", 1)] * 2
+
+
+def test_telegrafs_tag_called_name_and_its_measurement_can_each_be_chosen():
+    modbus = {
+        "name": "modbus",
+        "tags": {"name": "PLC1", "slave_id": "2"},
+        "fields": {"Flow": 1},
+        "timestamp": T0,
+    }
+    for given, stream in [
+        ({"stream_field": "name"}, "PLC1"),
+        ({"layout": {"stream": "name"}}, "modbus"),
+        ({"layout": {"stream": ["tags.name", "tags.slave_id"]}}, "PLC1/2"),
+    ]:
+        assert samples(read(modbus, given={"format": "telegraf"} | given))[0][0] == stream
+    assert read(modbus, given=TELEGRAF).dropped == {"absent_stream": 1}
+
+
+def test_only_telegraf_takes_a_skipped_turn_for_a_bad_node():
+    (model,) = configured(TELEGRAF, period="1s", max_age={"Temp": "1h"}).models
+    assert (model.age_limit("Flow"), model.age_limit("Temp").total_seconds()) == ("auto", 3600)
+    assert configured(KEPWARE, period="1s").models[0].age_limit("Flow") is None

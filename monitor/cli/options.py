@@ -7,5 +7,6 @@ import typer
 
 ConfigPath = Annotated[Path, typer.Option("--config", "-c", metavar="CONFIG", help="The TOML config file.")]
 DataPaths = Annotated[
-    list[Path], typer.Argument(metavar="DATA...", help="CSV, JSON Lines or Parquet files, in time order.")
+    list[Path],
+    typer.Argument(metavar="DATA...", help="CSV, Excel, JSON Lines or Parquet files, in time order."),
 ]

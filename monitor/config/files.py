@@ -16,6 +16,11 @@ class FileSettings(Section):
     delimiter: str | None = Field(None, pattern=r'^[^"\r\n0-9]$')
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
+    sheets: tuple[str, ...] = ()
+    units: dict[str, str] = {}  # noqa: RUF012
+    # Only `monitor init` guesses these.
+    time_per_tag: bool = False
+    blanks: tuple[str, ...] = ()
 
     @field_validator("encoding")
     @classmethod

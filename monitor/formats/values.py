@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from itertools import chain
 from typing import Any
+from unicodedata import category
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +68,9 @@ def screen(values: Floats, sentinels: tuple[float, ...], dropped: Counter[str]) 
     values[unusable] = np.nan
 
 
+_JOINERS = "\u200c\u200d"
+
+
 def label(value: Any) -> str | None:
     """A JSON value as the name of a stream, tag or mode; None if it can be none.
 
@@ -77,9 +81,20 @@ def label(value: Any) -> str | None:
         value = json.dumps(value).removesuffix(".0")
     if not isinstance(value, str) or value == "NaN":  # how many programs write that there is none
         return None
-    if 0 < len(value) <= MAX_NAME and value.replace("\xa0", " ").isprintable():
+    if 0 < len(value) <= MAX_NAME and (value.isprintable() or _is_legible(value)):
         return value
     return None
+
+
+def _is_legible(name: str) -> bool:
+    """Allows any space, the joiners and tags of emoji and of scripts, and characters newer than Python."""
+    return all(
+        char.isprintable()
+        or char in _JOINERS
+        or "\U000e0020" <= char <= "\U000e007f"
+        or category(char) in ("Zs", "Cn")
+        for char in name
+    ) and any(char.isprintable() or category(char) != "Cf" for char in name)
 
 
 def shown(value: Any) -> str:

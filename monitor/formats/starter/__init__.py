@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from monitor.config.files import FileSettings
+from monitor.errors import InputError
 from monitor.formats.starter.choice import plan_models
 from monitor.formats.starter.message_shape import shape_messages
 from monitor.formats.starter.profile import profile_file
@@ -11,7 +13,10 @@ from monitor.formats.starter.shape import Shape
 from monitor.formats.starter.table_shape import shape_table
 from monitor.formats.starter.writing import write_config
 from monitor.formats.tables import Journal
+from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.opening import MessageFile, opener
+
+_DISORDER = 0.2  # of the rows; more is no slip of a clock
 
 
 def starter_config(path: Path, given: dict[str, Any], inputs: Sequence[str], journal: Journal) -> str:
@@ -21,13 +26,25 @@ def starter_config(path: Path, given: dict[str, Any], inputs: Sequence[str], jou
         if remark.startswith("CHECK"):
             journal.warn(f"check input.{key}{remark.removeprefix('CHECK')}")
     profile = profile_file(path, shape, journal)
+    if shape.timed and profile.steps_back > max(10, _DISORDER * profile.rows) and not shape.per_tag:
+        raise InputError(
+            f"{path}: time steps back at {profile.steps_back:,} of {profile.rows:,} rows. "
+            "If they mix several units, name their column with --stream-field; "
+            "if --time-field is right, sort the file by it"
+        )
+    if shape.timed and profile.is_sparse():
+        shape.per_tag = True
+        shape.keys |= {"blanks": shape.blanks} if shape.blanks else {}
+        profile = profile_file(path, shape, quiet())
     return write_config(path, shape, profile, plan_models(path, shape, profile, inputs))
 
 
 def _find_shape(path: Path, given: dict[str, Any]) -> Shape:
     shape = Shape(dict(given))
-    basics = Shape({key: given[key] for key in ("encoding", "delimiter") if key in given}).input_settings()
-    with opener(basics, [given[key] for key in ("time_field", "stream_field") if key in given]) as open_file:
+    basics = Shape({key: given[key] for key in given.keys() & FileSettings.model_fields}).input_settings()
+    named = given | given.get("layout", {})
+    wanted = [named[key] for key in ("time_field", "stream_field", "tag", "value") if key in named]
+    with opener(basics, wanted) as open_file:
         file = open_file(path)
         if isinstance(file, MessageFile):
             shape_messages(path, basics.encoding, shape)

@@ -58,10 +58,11 @@ def _name_fields(example: dict[str, Any], shape: Shape) -> None:
     shape.timed = shape.keys["time_field"] in example
     if streams := [key for key in example if STREAM_NAME.fullmatch(fold(key))]:
         shape.keys.setdefault("stream_field", streams[0])
-    if (tag := named(TAG_NAMES)) and (value := named(VALUE_NAMES)):
+    given = shape.keys.get("layout", {})
+    if (tag := given.get("tag") or named(TAG_NAMES)) and (value := given.get("value") or named(VALUE_NAMES)):
         shape.keys["layout"] = {"tag": tag, "value": value}
         if quality := named(QUALITY_NAMES):
-            shape.keys["layout"] |= {"quality": quality, "good": ["good", "ok", True, 192]}
+            shape.keys["layout"] |= {"quality": quality, "good": given.get("good", ["good", "ok", True, 192])}
             shape.remarks["layout"] = "CHECK: 'good' must list every quality that means good"
 
 

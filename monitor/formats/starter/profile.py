@@ -1,5 +1,6 @@
 """What each tag of each stream does over a whole file, gathered in memory that does not grow with it."""
 
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +35,15 @@ class Profile:
         self.suspected = np.zeros((len(SENTINELS), tags), np.bool_)  # which tag has had which sentinel
         self.steps: list[float] = []  # each batch's usual seconds between readings of a tag
         self.span: list[int] = []  # first and last time
-        self.steps_back = 0
+        self.steps_back = self.rows = 0
+        self._filled_rows: Counter[int] = Counter()  # by stream, those with any number
 
     def add(self, batch: Batch) -> None:
         streams, width = self._codes(batch.streams), self.suspected.shape[1]
         if isinstance(batch, Rows):
+            self.rows += len(streams)
+            filled, counts = np.unique(streams[~np.isnan(batch.values).all(axis=1)], return_counts=True)
+            self._filled_rows.update(dict(zip(filled.tolist(), counts.tolist(), strict=True)))
             order = np.argsort(streams, kind="stable")
             self._add_times(streams[order], batch.times[order])
             for tag, values in enumerate(np.ascontiguousarray(batch.values[order].T)):
@@ -103,6 +108,14 @@ class Profile:
         figures["least"][own] = np.minimum(figures["least"][own], np.minimum.reduceat(values, starts))
         figures["most"][own] = np.maximum(figures["most"][own], np.maximum.reduceat(values, starts))
         figures["last"][own] = values[starts + counts - 1]
+
+    def is_sparse(self) -> bool:
+        """Whether tags report at times of their own: none is in nearly every row, or most are in few."""
+        for stream, rows in self._filled_rows.most_common(1):
+            numbers = self.figures["numbers"][stream]
+            if (shares := numbers[numbers > 0] / rows).size > 1:
+                return bool(shares.max() < 0.9 or np.median(shares) < 0.5)
+        return False
 
     def sentinels(self) -> list[float]:
         """The usual sentinels that occur, and only far from their tags' other values."""

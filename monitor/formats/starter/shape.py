@@ -25,6 +25,7 @@ class Shape:
     left_out: dict[str, str] = field(default_factory=dict)  # name and reason
     per_tag: bool = False  # each line reports some tags only, so rows must be assembled
     timed: bool = True
+    blanks: list[str] = field(default_factory=list)  # texts that stand for an empty cell, if it is sparse
 
     def input_settings(self) -> InputSettings:
         try:

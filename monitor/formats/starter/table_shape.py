@@ -1,99 +1,164 @@
-"""A table's time and stream columns, its date order and its tags."""
+"""A table's layout: its times, its date order, its streams and its tags."""
 
 import re
 from collections import Counter
-from contextlib import closing
 from datetime import datetime, timedelta
 
+from monitor.errors import InputError
+from monitor.formats.starter.sample import Sample
+from monitor.formats.starter.series import TAG_NAME, Series
 from monitor.formats.starter.shape import MAYBE_STREAM_NAME, STREAM_NAME, TIME_NAME, Shape
-from monitor.formats.tables.columns import Roles, find_roles, holds_stamps
+from monitor.formats.tables.columns import TAG_NAMES, holds_epochs, holds_stamps, with_date
 from monitor.formats.tables.journal import quiet
-from monitor.formats.tables.numbers import is_number, unit_of
+from monitor.formats.tables.numbers import is_number, is_quantity
+from monitor.formats.tables.paired import find_series
 from monitor.formats.tables.stamps import TimeColumns, customary_order, respell, settle_order
 from monitor.formats.tables.table import Table, cell_texts, fold
+from monitor.formats.tables.units import common_unit
+
+_NARROW = 16  # columns; more than a long table has of numbers
+_NOTHING = {"null", "undefined", "none", "nan", "n/a", "#n/a", "na", "-", "\\n"}
 
 
 def shape_table(table: Table, shape: Shape) -> None:
-    if "stream_field" in shape.keys and table.find(shape.keys["stream_field"]) is None:
-        raise table.lacks(shape.keys["stream_field"], "--stream-field")
-    if "time_field" not in shape.keys:
-        shape.keys["time_field"] = _time_column(table)
-    roles = find_roles(table, shape.input_settings(), ())
-    if roles.long and not _is_really_long(table, roles):
-        roles = Roles(roles.time, roles.stream, None)
-    if roles.stream is None and (stream := _stream_column(table, roles)) is not None:
-        shape.keys["stream_field"], roles = table.names[stream], Roles(roles.time, stream, roles.long)
-        shape.remarks["stream_field"] = "each of its values gets a model of its own"
-    shape.timed = bool(roles.time)
-    if roles.time and "date_order" not in shape.keys:
-        _order_dates(TimeColumns(table, roles.time), shape)
-    if roles.long:
-        query = f"SELECT DISTINCT trim(c{roles.long.tag}::VARCHAR) FROM chunk"
-        tags = {tag for chunk in table.chunks(quiet()) for tag in cell_texts(*chunk.query(query))}
+    given, layout = dict(shape.keys), shape.keys.get("layout", {})
+    stream = _given(table, given.get("stream_field"), "--stream-field")
+    tag, value = (_given(table, layout.get(key), f"--{key}-field") for key in ("tag", "value"))
+    shape.keys.pop("layout", None)
+    first = _given(table, given.get("time_field") or None, "--time-field")
+    if "time_field" not in given:
+        first = _time_column(table)
+        shape.keys["time_field"] = (
+            table.names[first] if first is not None else "time" * (table.find("time") is None)
+        )
+    time = () if first is None else with_date(table, first)
+    shape.timed = bool(time)
+    if time and "date_order" not in given:
+        _order_dates(TimeColumns(table, time), shape)
+    stream = table.find("stream") if stream is None else stream
+    stream, tag = _find_keys(table, time, shape, layout, stream, tag, value)
+    if stream is not None and "stream_field" not in given and table.names[stream] != "stream":
+        shape.keys["stream_field"] = table.names[stream]
+        shape.remarks.setdefault("stream_field", "each of its values gets a model of its own")
+    if tag is not None:
+        query = f"SELECT DISTINCT trim(c{tag}::VARCHAR) FROM chunk"
+        tags = {name for chunk in table.chunks(quiet()) for name in cell_texts(*chunk.query(query))}
         shape.tags, shape.per_tag = sorted(tags - {""}), True
-        return
-    repeats = Counter(table.names)
+    elif "time_field" in given or not _shape_paired(table, shape):
+        _shape_wide(table, {*time, stream, table.sheet_column}, shape)
+
+
+def _given(table: Table, name: str | None, option: str) -> int | None:
+    if name is not None and table.find(name) is None:
+        raise table.lacks(name, option)
+    return None if name is None else table.find(name)
+
+
+def _find_keys(
+    table: Table,
+    time: tuple[int, ...],
+    shape: Shape,
+    layout: dict[str, object],
+    stream: int | None,
+    tag: int | None,
+    value: int | None,
+) -> tuple[int | None, int | None]:
+    """The columns of the stream and of the tag."""
+    sheet = table.sheet_column
+    free = [i for i in range(len(table.names)) if i not in time and not (i == sheet and table.side_by_side)]
+    free = [i for i in free if not holds_stamps(table, i) or i in (stream, tag, value, sheet)]
+    names = {i: fold(table.names[i]) for i in free}
+    named = [i for i in free if STREAM_NAME.fullmatch(names[i])]
+    likely = [
+        i
+        for i in free
+        if MAYBE_STREAM_NAME.fullmatch(names[i]) or TAG_NAME.fullmatch(names[i]) or names[i] in TAG_NAMES
+    ]
+    texts = [i for i in free if _is_text(table, i)]
+    if not time:
+        if tag is not None or (len(free) - len(texts) == 1 and set(likely) & set(texts)):
+            raise InputError(
+                f"{table.path} has a row for each value, but no column of times; name it with --time-field"
+            )
+        return next(iter(named), None) if stream is None else stream, None
+    wanted = [stream, tag, value, sheet, *named, *likely, *texts[:_NARROW]]
+    keys = {i for i in wanted if i in names}
+    if not keys and len(free) > _NARROW // 2:  # spares a plain wide table one reading
+        return None, None
+    places = sorted(keys.union([i for i in free if i not in keys][:_NARROW]))
+    if not places or not len(
+        (sample := Sample(TimeColumns(table, time), places, shape.keys.get("date_order"))).times
+    ):
+        return stream, tag
+    return Series(table.path, sample, shape, stream, sheet, layout.get("good")).find(tag, value)
+
+
+def _shape_paired(table: Table, shape: Shape) -> bool:
+    """Whether tags have times of their own. A column that stays at one date is none of those."""
+    series = find_series(table)
+    sizes = Counter(each.time for each in series if any(map(is_quantity, table.first_cells[each.value])))
+    clocks = [table.first_cells[time[-1]] for time in sizes]
+    if len(sizes) < 2 or any(len(set(cells)) * 2 <= len(cells) for cells in clocks):
+        return False
+    shape.tags, shape.per_tag = [each.tag for each in series], True
+    if twice := [tag for tag, count in Counter(shape.tags).items() if count > 1]:
+        raise InputError(
+            f"{table.path} has a column of times for each tag, but several tags named {twice[0]!r}"
+        )
+    del shape.keys["time_field"]
+    shape.keys["time_per_tag"] = True
+    if len(set(sizes.values())) > 1:
+        shape.remarks["time_per_tag"] = (
+            "CHECK: each value takes the times beside it; --time-field names one for all"
+        )
+    _note_units({each.tag: table.first_cells[each.value] for each in series}, shape)
+    return True
+
+
+def _shape_wide(table: Table, taken: set[int | None], shape: Shape) -> None:
+    repeats, cells = Counter(table.names), {}
     for column, name in enumerate(table.names):
-        if column in (*roles.time, roles.stream):
+        if column in taken:
             continue
         if repeats[name] > 1:
             shape.left_out[name] = "the name of several columns"
         elif _is_text(table, column) and any(":" in cell for cell in table.first_cells[column]):
             shape.left_out[name] = "times"
         else:
-            shape.tags.append(name)
+            cells[name] = table.first_cells[column]
+    shape.tags, shape.per_tag = list(cells), table.side_by_side
+    shape.blanks = sorted({cell for own in cells.values() for cell in own if cell.lower() in _NOTHING})
+    _note_units(cells, shape)
+
+
+def _note_units(cells: dict[str, list[str]], shape: Shape) -> None:
+    """Written down, since the next export may start with another prefix."""
+    if units := {tag: unit for tag, own in cells.items() if (unit := common_unit(own))}:
+        shape.keys["units"] = units
 
 
 def _is_text(table: Table, column: int) -> bool:
     cells = table.first_cells[column]
-    return bool(cells) and not unit_of(table, column) and all(not is_number(cell) for cell in cells)
+    return bool(cells) and not common_unit(cells) and all(not is_number(cell) for cell in cells)
 
 
-def _time_column(table: Table) -> str:
-    """By preference a column of dates with clocks, then one named like a time, then one of dates."""
+def _time_column(table: Table) -> int | None:
+    """By preference a column of dates with clocks, then one named like a time, then dates or epochs."""
 
-    def merit(column: int) -> tuple[bool, bool, bool]:
+    def merit(column: int) -> tuple[bool, ...]:
         cells, named = table.first_cells[column], bool(TIME_NAME.fullmatch(fold(table.names[column])))
         dated = holds_stamps(table, column)
         usable = dated or (bool(cells) and not _is_text(table, column))
-        return dated and ":" in cells[0], named and usable, dated and (named or _is_text(table, column))
+        merits = (
+            dated and any(":" in cell for cell in cells),
+            named and usable,
+            dated and (named or _is_text(table, column)),
+            holds_epochs(table, column),
+        )
+        return (*merits, any(merits) and len(set(cells)) > 1)
 
-    best = max(range(len(table.names)), key=merit)
-    return table.names[best] if any(merit(best)) else "time" if table.find("time") is None else ""
-
-
-def _is_really_long(table: Table, roles: Roles) -> bool:
-    assert roles.long
-    others = (cells for i, cells in enumerate(table.first_cells) if i not in (*roles.time, *roles.long))
-    if any(is_number(cell) and re.search(r"[.,]\d*[1-9]", cell) for cells in others for cell in cells):
-        return False  # further measurements, so the table is wide
-    tags, values = _count_different(table, [(roles.long.tag,), (roles.long.value,)])[1:]
-    return bool(roles.time) and (_is_text(table, roles.long.tag) or tags * 2 <= values)
-
-
-def _stream_column(table: Table, roles: Roles) -> int | None:
-    """One that is named like a stream, or one that tells apart the rows that share a time."""
-    key = (*roles.time, *(roles.long[:1] if roles.long else ()))
-    free = [i for i in range(len(table.names)) if i not in (*roles.time, *(roles.long or ()))]
-    if named := [i for i in free if STREAM_NAME.fullmatch(fold(table.names[i]))]:
-        return named[0]
-    for column in free if roles.time else ():
-        if _is_text(table, column) or MAYBE_STREAM_NAME.fullmatch(fold(table.names[column])):
-            rows, without, within, values = _count_different(table, [key, (*key, column), (column,)])
-            if without < 0.75 * rows and within > 0.99 * rows and values < rows:
-                return column
-    return None
-
-
-def _count_different(table: Table, keys: list[tuple[int, ...]]) -> list[int]:
-    """In the first chunk, the number of rows, and of different values for each group of columns."""
-    counts = [f"count(DISTINCT row({', '.join(f'c{i}' for i in key)})) AS n{k}" for k, key in enumerate(keys)]
-    with closing(table.chunks(quiet())) as chunks:
-        for chunk in chunks:
-            return [
-                int(count[0]) for count in chunk.query(f"SELECT count(*), {', '.join(counts)} FROM chunk")
-            ]
-    return [0] * (1 + len(keys))
+    best = max((i for i in range(len(table.names)) if i != table.sheet_column), key=merit)
+    return best if any(merit(best)) else None
 
 
 def _order_dates(source: TimeColumns, shape: Shape) -> None:

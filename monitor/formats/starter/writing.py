@@ -95,5 +95,12 @@ def _toml(value: Any) -> str:
     { tag = "a\"\u007f", good = [true, 192] }
     """
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + " }"
+        return (
+            "{ "
+            + ", ".join(
+                f"{key if key.isascii() and key.isidentifier() else _toml(key)} = {_toml(inner)}"
+                for key, inner in value.items()
+            )
+            + " }"
+        )
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")

@@ -1,5 +1,6 @@
 """Which of a table's columns hold the time, the stream and, in a long table, the tag, value and quality."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,11 +12,12 @@ from monitor.formats.tables.table import Table
 TAG_NAMES = ("tag", "tagname", "tag name", "tag_name", "variable", "point", "signal", "sensor", "name", "id")
 VALUE_NAMES = ("value", "val", "v", "reading")
 QUALITY_NAMES = ("quality", "status", "q")
+_EPOCH = re.compile(r"1\d{9}(?:\d{3}){0,3}(?:\.\d+)?")
 
 
 class Long(NamedTuple):
     tag: int
-    value: int
+    values: tuple[int, ...]  # the first that is not empty counts
     quality: int | None
 
 
@@ -42,7 +44,10 @@ def find_roles(table: Table, settings: InputSettings, tags: Collection[str]) -> 
     long = None
     wide = {table.find(name) for name in tags} - {None}
     if tag is not None and value is not None and value not in wide and len(wide) * 2 <= len(set(tags)):
-        long = Long(tag, value, _first(table, (*layout.quality, *QUALITY_NAMES)))
+        values = {value: None} | dict.fromkeys(map(table.find, layout.value))
+        long = Long(
+            tag, tuple(i for i in values if i is not None), _first(table, (*layout.quality, *QUALITY_NAMES))
+        )
     return Roles(() if time is None else with_date(table, time), stream, long)
 
 
@@ -53,6 +58,12 @@ def _first(table: Table, names: Iterable[str], taken: int | None = None) -> int 
 def holds_stamps(table: Table, column: int) -> bool:
     cells = table.first_cells[column]
     return sum(map(is_stamp, cells)) * 2 > len(cells)
+
+
+def holds_epochs(table: Table, column: int) -> bool:
+    """Times from 2001 to 2033 as numbers, in order."""
+    cells = table.first_cells[column]
+    return bool(cells) and all(map(_EPOCH.fullmatch, cells)) and sorted(cells) in (cells, cells[::-1])
 
 
 def holds_clocks(table: Table, column: int) -> bool:

@@ -1,4 +1,4 @@
-"""CSV files. DuckDB sniffs the delimiter and splits the cells; this finds the header and numbers the lines.
+"""CSV files. DuckDB sniffs the delimiter and splits the cells; this numbers the lines.
 
 Each run of lines goes to DuckDB through a scratch file. So any encoding and line end is read, memory stays
 flat, and a line that gives no row is known by its number.
@@ -17,27 +17,18 @@ from numpy.typing import NDArray
 from monitor.config.files import FileSettings
 from monitor.engine.records import Integers
 from monitor.errors import InputError
+from monitor.formats.tables.header import HEAD_LINES, Head, find_header, holds_data, trimmed
 from monitor.formats.tables.journal import Journal
 from monitor.formats.tables.lines import Body, Lines, Quotes
 from monitor.formats.tables.numbers import is_number, is_quantity
-from monitor.formats.tables.table import (
-    FIRST_ROWS,
-    Chunk,
-    Table,
-    cell_texts,
-    fetch,
-    fold,
-    literal,
-    path_literal,
-)
+from monitor.formats.tables.table import Chunk, Table, cell_texts, fetch, literal, path_literal
 from monitor.formats.tables.text import Run, is_text, read_runs, wrong_encoding
 
 MAX_COLUMNS = 20_000
 CHUNK_CHARACTERS = 6 * 2**20
 _CHUNK_LINES = 2**15
 _HEAD_CHARACTERS = 2**20
-_HEAD_LINES = 200  # the header must be among them
-_DATE_OR_CLOCK = re.compile(r"\d:\d\d|^\d+[-/.]\w+[-/.]\d+$")
+_WRAPPED = re.compile(r'^"((?:[^"\n]++|"")*+)"[,;\t]*$', re.MULTILINE)
 _QUOTING = """quote='"', escape='"', comment=''"""
 _LENIENT = f"{_QUOTING}, null_padding=true, ignore_errors=true"
 
@@ -50,11 +41,15 @@ class CsvTable(Table):
         wanted: Collection[str],
         database: duckdb.DuckDBPyConnection,
         scratch: Path,
+        text: Path | None = None,
     ) -> None:
-        """The names in `wanted` tell the header from titles and units."""
+        """The names in `wanted` tell the header from titles and units. `text` is read in place of `path`."""
         self.path, self._encoding, self._database, self._scratch = path, settings.encoding, database, scratch
-        with closing(read_runs(path, settings.encoding, _HEAD_CHARACTERS)) as runs:
-            top = next(runs, Run(1, "", 1)).text.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+        self._text = text or path
+        with closing(read_runs(self._text, settings.encoding, _HEAD_CHARACTERS)) as runs:
+            first = next(runs, Run(1, "", 1))
+        self._wrapped = _is_wrapped(list(filter(None, first.text.split("\n", HEAD_LINES)[:HEAD_LINES])))
+        top = (_unwrapped(first) if self._wrapped else first).text.split("\n", HEAD_LINES)[:HEAD_LINES]
         head = {n: line for n, line in enumerate(top, 1) if line.strip()}
         legible = {n: line.encode(errors="replace").decode() for n, line in head.items()}
         self._delimiter = settings.delimiter or self._sniff(list(legible.values()))
@@ -62,20 +57,21 @@ class CsvTable(Table):
         legible = quotes.join(legible)
         unclosed = quotes.unclosed(legible)
         rows = self._split({n: line for n, line in legible.items() if n not in unclosed})
-        if (number := _find_header(rows, wanted)) is None:
-            raise InputError(f"{path} has no row of column names in its first {_HEAD_LINES} lines")
-        if not is_text(header := quotes.join(head)[number]):
+        widths = {n: 1 + re.sub('"[^"]*"', "", legible[n]).count(self._delimiter) for n in rows}
+        if (found := find_header(rows, wanted, widths)) is None:
+            raise InputError(f"{path} has no row of column names in its first {HEAD_LINES} lines")
+        if not is_text(header := quotes.join(head)[found.line]):
             raise wrong_encoding(path, settings.encoding)
-        # Rows of units and descriptions may stand between the names and the data.
-        start = number + header.count("\n") + 1
-        while start in rows and not any(_is_datum(cell) or is_quantity(cell) for cell in rows[start]):
+        start = found.line + header.count("\n") + 1
+        while start in rows and not holds_data(rows[start]):
             start += legible[start].count("\n") + 1
-        super().__init__(path, rows[number], [cells for n, cells in rows.items() if n >= start][:FIRST_ROWS])
+        super().__init__(path, found.names, [cells for n, cells in rows.items() if n >= start])
         self._body = Body(header, start, len(self.names), self._delimiter, settings.encoding)
         self._characters = min(CHUNK_CHARACTERS, _CHUNK_LINES * (1 + sum(map(len, top)) // len(top)))
 
     def chunks(self, journal: Journal) -> Generator[Chunk]:
-        for run in self._body.quotes.whole(read_runs(self.path, self._encoding, self._characters)):
+        runs = read_runs(self._text, self._encoding, self._characters)
+        for run in self._body.quotes.whole(map(_unwrapped, runs) if self._wrapped else runs):
             if chunk := self._chunk(run, journal):
                 yield chunk
             journal.advance(self.path, run.share)
@@ -129,18 +125,13 @@ class CsvTable(Table):
         words = [line for line in head if not is_number(line)]
         return ";" if words and not any("," in line for line in words) else ","  # one column, of 12,5
 
-    def _split(self, lines: Lines) -> dict[int, list[str]]:
-        """Each line's cells, up to its last that holds anything."""
+    def _split(self, lines: Lines) -> Head:
         width = 1 + max((line.count(self._delimiter) for line in lines.values()), default=0)
         if width > MAX_COLUMNS:
             raise InputError(f"{self.path} has {width} columns; the limit is {MAX_COLUMNS}")
         numbers, *columns = self._query(self._load_numbered(lines, width), "FROM chunk")
-        rows = {}
-        for number, *cells in zip(numbers.tolist(), *map(cell_texts, columns), strict=True):
-            rows[number] = row = list(map(str.strip, cells))
-            while row and not row[-1]:
-                row.pop()
-        return rows
+        rows = zip(numbers.tolist(), *map(cell_texts, columns), strict=True)
+        return {number: trimmed(cells) for number, *cells in rows}
 
     def _load_numbered(self, lines: Lines, width: int) -> str:
         text = "".join([f"{n}{self._delimiter}{line}\n" for n, line in lines.items()])
@@ -170,18 +161,12 @@ def _columns(width: int, numbers: Sequence[int] = ()) -> str:
     return ", ".join(f"c{i}: '{kind}'" for i, kind in kinds.items())
 
 
-def _is_datum(cell: str) -> bool:
-    return _DATE_OR_CLOCK.search(cell) is not None or is_number(cell)
+def _is_wrapped(head: list[str]) -> bool:
+    """Whether a spreadsheet took each line for one cell, and saved it in quotes."""
+    inner = [match[1] for line in head if (match := _WRAPPED.fullmatch(line))]
+    rows = [line for line in inner if re.search("[,;\t|]", line) and not is_number(line)]
+    return len(rows) * 2 > len(head) or any(re.search('""[,;\t|]""', line) for line in rows)
 
 
-def _find_header(rows: dict[int, list[str]], wanted: Collection[str]) -> int | None:
-    """The first of the rows with the most wanted names, and among those with the most different words."""
-    folded = set(map(fold, wanted))
-    best, most = None, (0, 0)
-    for number, row in rows.items():
-        cells = set(row) - {""}
-        if len(cells) > most[1] or (most[0] < len(folded) and len(cells) > most[0]):
-            likeness = len(folded.intersection(map(fold, cells))), sum(not _is_datum(cell) for cell in cells)
-            if likeness > most:
-                best, most = number, likeness
-    return best
+def _unwrapped(run: Run) -> Run:
+    return run._replace(text=_WRAPPED.sub(lambda match: match[1].replace('""', '"'), run.text))

@@ -6,7 +6,6 @@ import numpy as np
 
 from monitor.engine.assemble import MODE_ONLY
 from monitor.engine.records import Integers, Samples
-from monitor.errors import InputError
 from monitor.formats.intake import take
 from monitor.formats.streams import Memo, id_splitter
 from monitor.formats.tables.columns import Long, Roles
@@ -14,7 +13,7 @@ from monitor.formats.tables.numbers import Block
 from monitor.formats.tables.quality import QualityReader
 from monitor.formats.tables.records import Reading, TableReader, mode_name
 from monitor.formats.tables.table import Table, fold
-from monitor.formats.values import BAD_QUALITY
+from monitor.formats.values import BAD_QUALITY, marked
 
 _UNUSED = -2  # in place of a column
 _MAX_TAGS_SEEN = 100_000
@@ -24,6 +23,7 @@ class LongReader(TableReader):
     def __init__(self, table: Table, roles: Roles, long: Long, reading: Reading) -> None:
         super().__init__(table, roles, reading)
         self._long = long
+        self._has_modes = any(model.mode_field for model in self._settings.models)
         settings = self._settings.input
         self._split = id_splitter(settings.tag_pattern) if settings.tag_pattern else lambda name: (None, name)
         self._quality = (
@@ -31,8 +31,9 @@ class LongReader(TableReader):
         )
         self._columns = [self._column_finder(model) for model in range(len(self._settings.models))]
         # A tag, such as a label, may have a column of its own beside the others' rows.
-        found = {tag: table.find(tag) for model in self._settings.models for tag in model.columns}
-        self._beside = {tag: column for tag, column in found.items() if column is not None}
+        tags = [tag for model in self._settings.models for tag in model.columns] if roles.long else []
+        found = {tag: table.find(tag) for tag in tags}
+        self._beside = {tag: i for tag, i in found.items() if i is not None and i not in long.values}
         self.tags_seen = set(self._beside)
 
     def _column_finder(self, model: int) -> Memo[str, int]:
@@ -42,23 +43,33 @@ class LongReader(TableReader):
         folded = {fold(tag): column for tag, column in exact.items()}
         return Memo(lambda tag: exact.get(tag, folded.get(fold(tag), _UNUSED)))
 
+    def _long_blocks(self) -> Iterator[Block]:
+        """The values come first, and then the tags beside them."""
+        tag, values, quality = self._long
+        texts = (tag, quality, *(values if self._has_modes else ()))
+        beside = {column: name for name, column in self._beside.items()}
+        for block in self._blocks(texts, {**dict.fromkeys(values, tag), **beside}):
+            for place in range(1, len(values)):  # databases keep a column for each type
+                empty = np.flatnonzero(block.blank[:, :place].all(axis=1))
+                block.values[empty, 0] = block.values[empty, place]
+                for row in empty.tolist() if self._has_modes else ():
+                    block.texts[values[0]][row] = block.texts[values[place]][row]
+            if self._quality and quality is not None:
+                block.values[self._quality.bad(block.texts[quality], block.lines), 0] = BAD_QUALITY
+            yield block
+
     def batches(self) -> Iterator[Samples]:
-        has_modes = any(model.mode_field for model in self._settings.models)
-        texts = (self._long.tag, self._long.quality, self._long.value if has_modes else None)
-        for block in self._blocks(texts, [self._long.value, *self._beside.values()]):
+        for block in self._long_blocks():
             streams, tags = self._identities(block)
             values = block.values[:, 0]
-            bad = np.zeros(len(values), np.bool_)
-            if self._quality and self._long.quality is not None:
-                bad = self._quality.bad(block.texts[self._long.quality], block.lines)
-                values[bad] = BAD_QUALITY
+            bad = marked(values, BAD_QUALITY)
             # Each tag has a clock of its own, since each may run through the repeated hour in turn.
             local = self._settings.input.timezone != "UTC"
             times, models = self._admit(
                 block, streams, list(map("\n".join, zip(streams, tags, strict=True))) if local else streams
             )
             for model in np.unique(models[models >= 0]).tolist():
-                self._needs_period(model)
+                self._needs_period(model, "a time for each value")
                 rows = np.flatnonzero(models == model)
                 yield from self._samples_beside(model, block, rows, streams, times)
                 columns = np.fromiter(map(self._columns[model].__getitem__, take(tags, rows)), np.int64)
@@ -67,14 +78,15 @@ class LongReader(TableReader):
                 if (reports := np.flatnonzero((columns == MODE_ONLY) & ~bad[rows])).size:
                     modes = modes or [None] * len(rows)
                     for at in reports.tolist():
-                        modes[at] = mode_name(block.texts[self._long.value][rows[at]])
+                        modes[at] = mode_name(block.texts[self._long.values[0]][rows[at]])
                 own = self._screened(np.where(columns == MODE_ONLY, 0.0, values[rows]))
                 yield Samples(model, take(streams, rows), times[rows], columns, own, block.lines[rows], modes)
 
     def _samples_beside(
         self, model: int, block: Block, rows: Integers, streams: list[str], times: Integers
     ) -> Iterator[Samples]:
-        for place, tag in enumerate(self._beside, 1):
+        numbers = list(dict.fromkeys((*self._long.values, *self._beside.values())))
+        for tag, place in zip(self._beside, map(numbers.index, self._beside.values()), strict=True):
             if (column := self._columns[model][tag]) >= 0:
                 own = rows[~block.blank[rows, place]]
                 columns, values = np.full(len(own), column), self._screened(block.values[own, place])
@@ -89,11 +101,3 @@ class LongReader(TableReader):
         if len(self.tags_seen) < _MAX_TAGS_SEEN:
             self.tags_seen.update(tags)
         return streams, tags
-
-    def _needs_period(self, model: int) -> None:
-        self._needs_times(model)
-        if not self._settings.models[model].period:
-            raise InputError(
-                f"{self.table.path} has one row for each tag and time, so models[{model}] needs a 'period', "
-                'such as "10s": the grid on which rows are assembled'
-            )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import inf, nan
 from typing import NamedTuple
@@ -11,11 +11,12 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.config.files import DecimalMark
+from monitor.config.files import DecimalMark, FileSettings
 from monitor.engine.records import Floats, Integers
 from monitor.errors import InputError
 from monitor.formats.tables.journal import Journal, quiet
 from monitor.formats.tables.table import Chunk, Table, cell_texts, literal
+from monitor.formats.tables.units import MULTIPLES, QUANTITY, ratio, split_unit
 from monitor.formats.values import TEXT
 
 _WORDS = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
@@ -26,7 +27,6 @@ _SPELLINGS = {
     mark: re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{mark}]\d*)?(?:e[-+]?\d+)?")
     for mark, other in (".,", ",.")
 }
-_WITH_UNIT = re.compile(r"([$€£]?)[-+]?\d(?:[\d.,]*\d)?(\s*[%°€].*|\s+[^\W\d].*)?")
 _EITHER_WAY = r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*"
 
 
@@ -51,7 +51,7 @@ def is_number(cell: str) -> bool:
 
 def is_quantity(cell: str) -> bool:
     """A number, with or without a unit."""
-    return _WITH_UNIT.fullmatch(cell) is not None or is_number(cell)
+    return QUANTITY.fullmatch(cell) is not None or is_number(cell)
 
 
 def _reading(text: str, mark: str, other: str) -> float | None:
@@ -79,17 +79,21 @@ class CellReader:
         self,
         table: Table,
         texts: Sequence[int],
-        numbers: Sequence[int],
-        mark: DecimalMark | None,
+        units: Mapping[int, str | int],
+        settings: FileSettings,
         journal: Journal,
     ) -> None:
-        self._table, self._texts, self._numbers, self._journal = table, texts, numbers, journal
-        self._cells = {column: _without_unit(table, column) for column in numbers}
-        self._given = mark is not None
-        self._mark = mark or _settle_mark(table, [i for i in numbers if i not in table.numeric])
+        """`units` has each column of numbers with its unit, or with the column of tags that have theirs."""
+        self._table, self._texts, self._numbers, self._journal = table, texts, list(units), journal
+        self._units, self._tag_units = units, settings.units
+        self._cells = {i: _without_unit(_cell(i, settings.blanks), unit) for i, unit in units.items()}
+        self._given = settings.decimal is not None
+        self._mark = settings.decimal or _settle_mark(
+            table, [_digits(i, unit) for i, unit in units.items() if i not in table.numeric]
+        )
         self._doubts: dict[bool, str] = {}  # a cell that reads either way, and one with the other mark
-        units = any(unit_of(table, column) for column in numbers)
-        self._bare = self._mark == "." and not units and set(texts).isdisjoint(numbers)
+        plain = self._mark == "." and set(units.values()) <= {""} and not settings.blanks
+        self._bare = plain and set(texts).isdisjoint(units)
         self._untidy: list[int] = []  # among the numbers, those that have had a cell that is none
 
     def read(self, chunk: Chunk) -> Block:
@@ -112,12 +116,17 @@ class CellReader:
         if new := [k for k in holed if self._numbers[k] not in self._table.numeric]:
             uncast += chunk.query(_select(list(map(self._uncast, new))))
             self._untidy += new
+        words = dict(zip(self._texts, map(cell_texts, columns), strict=False))
         for k, column in zip(self._untidy, uncast, strict=True):
             rows = np.flatnonzero(~np.ma.getmaskarray(column))
             cells = list(map(str.strip, cell_texts(column[rows])))
-            values[k, rows] = self._read_cells(cells, lines[rows])
+            if isinstance(unit := self._units[self._numbers[k]], str):
+                units = [unit] * len(rows)
+            else:
+                units = [self._tag_units.get(words[unit][row].strip(), "") for row in rows.tolist()]
+            values[k, rows] = self._read_cells(list(zip(cells, units, strict=True)), lines[rows])
             blank[k, rows] = [not cell for cell in cells]
-        return Block(lines, dict(zip(self._texts, map(cell_texts, columns), strict=False)), values.T, blank.T)
+        return Block(lines, words, values.T, blank.T)
 
     def _uncast(self, place: int) -> str:
         column = self._numbers[place]
@@ -126,21 +135,33 @@ class CellReader:
     def _cast(self, column: int) -> str:
         if column in self._table.numeric:
             return f"c{column}::DOUBLE"
+        if isinstance(unit := self._units[column], int) or unit in MULTIPLES:
+            return "NULL::DOUBLE"  # even a plain number may need scaling
         cell = self._cells[column]
         if self._mark == ",":
             cell = f"CASE WHEN NOT contains({cell}, '.') THEN replace({cell}, ',', '.') END"
         return f"TRY_CAST({cell} AS DOUBLE)"
 
-    def _read_cells(self, cells: list[str], lines: Integers) -> list[float]:
+    def _read_cells(self, cells: list[tuple[str, str]], lines: Integers) -> list[float]:
+        """Each cell comes with the unit to give it in."""
         first_lines = dict(zip(reversed(cells), reversed(lines.tolist()), strict=True))
-        numbers = {cell: self._number(cell, line) if cell else nan for cell, line in first_lines.items()}
-        self._journal.count_texts(cell for cell in cells if numbers[cell] is TEXT)
+        numbers = {
+            pair: self._quantity(*pair, line) if pair[0] else nan for pair, line in first_lines.items()
+        }
+        self._journal.count_texts(pair[0] for pair in cells if numbers[pair] is TEXT)
         return list(map(numbers.__getitem__, cells))
+
+    def _quantity(self, cell: str, target: str, line: int) -> float:
+        digits, unit = split_unit(cell)
+        if (scale := ratio(unit, target)) is None:
+            return TEXT
+        number = self._number(digits, line)
+        return number if scale == 1 or number is TEXT else float(f"{number * scale:.15g}")
 
     def _number(self, cell: str, line: int) -> float:
         own, other = readings(cell)[:: 1 if self._mark == "." else -1]
         if other is not None and other == other != own and not self._given:
-            self._doubts.setdefault(own is None, f"{cell!r} in {self._table.unit} {line}")
+            self._doubts.setdefault(own is None, f"{cell!r} in {self._table.within(line)}")
             if len(self._doubts) == 2:
                 raise InputError(
                     f"{self._table.path} mixes decimal points and commas, as {self._doubts[True]} shows, "
@@ -150,27 +171,36 @@ class CellReader:
         return TEXT if own is None else own
 
 
-def unit_of(table: Table, column: int) -> str:
-    """The unit, as in `12.5 bar`, that every one of a column's first numbers carries; else nothing."""
-    matches = filter(None, map(_WITH_UNIT.fullmatch, table.first_cells[column]))
-    units = [match[1] or match[2] or "" for match in matches]
-    return units[0] if len(units) > 2 and len(set(units)) == 1 else ""
+def _cell(column: int, blanks: Sequence[str]) -> str:
+    cell = f"c{column}::VARCHAR"
+    return (
+        f"CASE WHEN trim({cell}) NOT IN ({', '.join(map(literal, blanks))}) THEN {cell} END"
+        if blanks
+        else cell
+    )
 
 
-def _without_unit(table: Table, column: int) -> str:
-    unit = unit_of(table, column)
-    return f"replace(c{column}::VARCHAR, {literal(unit)}, '')" if unit else f"c{column}::VARCHAR"
+def _without_unit(cell: str, unit: str | int) -> str:
+    """Takes off the column's own unit, so that DuckDB can cast the usual cell."""
+    if not unit or isinstance(unit, int) or unit in MULTIPLES:
+        return cell
+    spelled = re.sub(r"[!-/:-@[-^{-~]", r"\\\g<0>", unit)
+    pattern = rf"^\s*{spelled}|(\d)\s*{spelled}\s*$"
+    return f"regexp_replace({cell}, {literal(pattern)}, '\\1')"
+
+
+def _digits(column: int, unit: str | int) -> str:
+    cell = f"c{column}::VARCHAR"
+    return cell if unit == "" else rf"regexp_extract({cell}, '[-+]?\d[\d.,]*')"
 
 
 def _select(expressions: list[str]) -> str:
     return f"SELECT {', '.join(f'{sql} AS r{i}' for i, sql in enumerate(expressions))} FROM chunk"
 
 
-def _settle_mark(table: Table, columns: Sequence[int]) -> DecimalMark:
+def _settle_mark(table: Table, columns: Sequence[str]) -> DecimalMark:
     """Reads on until cells show the decimal mark, which `1,234` and `1.234` do not."""
-    source = (
-        f"(SELECT line, unnest([{', '.join(_without_unit(table, i) for i in columns)}]) AS cell FROM chunk)"
-    )
+    source = f"(SELECT line, unnest([{', '.join(columns)}]) AS cell FROM chunk)"
     marked = r"regexp_matches(cell, '[.,]\d')"
     either = f"regexp_full_match(cell, '{_EITHER_WAY}')"
     doubt = None

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,10 +14,10 @@ from monitor.formats.tables.delimited import CsvTable
 from monitor.formats.tables.parquet import ParquetTable
 from monitor.formats.tables.table import Table, connect
 from monitor.formats.tables.text import Run, read_runs, wrong_encoding
+from monitor.formats.tables.workbook import WorkbookTable
 
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNSUPPORTED = {
-    b"PK\x03\x04": "a zip file or an Excel workbook; unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; only gzip is read",
     b"\xfd7zX": "compressed with xz; only gzip is read",
     b"BZh9": "compressed with bzip2; only gzip is read",
@@ -38,16 +39,19 @@ def opener(
 ) -> Iterator[Callable[[Path], Table | MessageFile]]:
     """Opens files, which stay readable until the context ends. `wanted` are the column names to expect."""
     with TemporaryDirectory(prefix="monitor-") as folder, connect() as database:
+        scratch, joined = Path(folder, "chunk.csv"), (Path(folder, f"sheets-{n}.csv") for n in count())
 
         def open_file(path: Path) -> Table | MessageFile:
             start = _first_bytes(path)
             if start == b"PAR1":
                 return ParquetTable(path, database)
+            if start in _WORKBOOKS:
+                return WorkbookTable(path, settings, wanted, database, scratch, next(joined))
             if start in _UNSUPPORTED:
                 raise InputError(f"{path} is {_UNSUPPORTED[start]}")
             if _holds_json(path, settings.encoding):
                 return MessageFile(path)
-            return CsvTable(path, settings, wanted, database, Path(folder, "chunk.csv"))
+            return CsvTable(path, settings, wanted, database, scratch)
 
         yield open_file
 

@@ -9,8 +9,9 @@ import duckdb
 from numpy.typing import NDArray
 
 from monitor.errors import InputError
+from monitor.formats.tables.header import HEAD_LINES
 from monitor.formats.tables.journal import Journal
-from monitor.formats.tables.table import FIRST_ROWS, Chunk, Table, cell_texts, fetch, path_literal
+from monitor.formats.tables.table import Chunk, Table, cell_texts, fetch, path_literal
 
 # DuckDB reaches a range by skipping through its row group, so ranges are long.
 CHUNK_CELLS = 2**22
@@ -41,7 +42,7 @@ class ParquetTable(Table):
         )
         cells = ", ".join(f"{sql} AS c{i}" for i, (_, _, sql) in enumerate(columns))
         self._select = f"SELECT file_row_number + 1 AS line, {cells} {source}"
-        first = map(cell_texts, self._query(0, FIRST_ROWS, "SELECT COLUMNS('^c')::VARCHAR FROM chunk"))
+        first = map(cell_texts, self._query(0, HEAD_LINES, "SELECT COLUMNS('^c')::VARCHAR FROM chunk"))
         super().__init__(path, [name for name, _, _ in columns], list(zip(*first, strict=True)))
 
     def chunks(self, journal: Journal) -> Generator[Chunk]:

@@ -1,5 +1,7 @@
 """The quality column of a long table."""
 
+import re
+from collections.abc import Collection
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +13,14 @@ from monitor.formats.quality import Good, is_good
 from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.table import Table, cell_texts
 
+QUALITY_NAME = re.compile(r"qual(ity|ität|ité)|valid|gültig|questionable|integrity")
 _CLASSIC_GOOD = range(192, 220)  # OPC DA, where 0 is bad
 _BAD_WORDS = ("bad", "uncertain", "questionable", "false", "stale", "error", "invalid")
+
+
+def holds_qualities(cells: Collection[str]) -> bool:
+    """Whether most cells say `Good`, in a word or as OPC DA's code."""
+    return sum(cell.lower().startswith("good") or cell == "192" for cell in cells) * 2 > len(cells)
 
 
 class QualityReader:
@@ -28,27 +36,35 @@ class QualityReader:
     def _is_good(self, cell: str, line: int) -> bool:
         if self._good or not cell:
             return is_good(cell or None, self._good)
-        code = _code(cell)
-        if code is not None and self._is_classic:
-            return code in _CLASSIC_GOOD
-        if cell.lower() == "true":
-            return True
-        if code is None and is_good(cell, "opcua"):
-            return True
-        if code is not None and (code == 0 or code >= 2**30):
-            return code == 0
-        if code is None and any(word in cell.lower() for word in _BAD_WORDS):
-            return False
-        raise InputError(
-            f"{self._table.place(line)}: is the quality {cell!r} good or bad? List the good ones, as in "
-            f"[input.layout] good = [...]"
-        )
+        verdict = _verdict(cell, _code(cell) is not None and self._is_classic)
+        if verdict is None:
+            raise InputError(
+                f"{self._table.place(line)}: is the quality {cell!r} good or bad? List the good ones, as in "
+                "[input.layout] good = [...] (--good for `monitor init`)"
+            )
+        return verdict
 
     @cached_property
     def _is_classic(self) -> bool:
         query = f"SELECT DISTINCT c{self._column}::VARCHAR FROM chunk"
         cells = (cell for chunk in self._table.chunks(quiet()) for cell in cell_texts(*chunk.query(query)))
         return any(_code(cell) in _CLASSIC_GOOD for cell in cells)
+
+
+def is_known(cells: Collection[str]) -> bool:
+    """Whether each is good or bad without a setting."""
+    classic = any(_code(cell) in _CLASSIC_GOOD for cell in cells)
+    return all(_verdict(cell, classic) is not None for cell in cells)
+
+
+def _verdict(cell: str, classic: bool) -> bool | None:
+    if (code := _code(cell)) is not None:
+        if classic:
+            return code in _CLASSIC_GOOD
+        return code == 0 if code == 0 or code >= 2**30 else None
+    if cell.lower() == "true" or is_good(cell, "opcua"):
+        return True
+    return False if any(word in cell.lower() for word in _BAD_WORDS) else None
 
 
 def _code(cell: str) -> int | None:

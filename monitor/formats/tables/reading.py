@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from monitor.config.base import suggestion
 from monitor.config.input import InputSettings
 from monitor.config.settings import Settings
-from monitor.engine.records import Batch, Rows
+from monitor.engine.records import Batch, Rows, Samples
 from monitor.errors import InputError
 from monitor.formats.messages import Decoder
 from monitor.formats.tables.columns import find_roles, holds_stamps
@@ -20,6 +20,7 @@ from monitor.formats.tables.journal import Journal, quiet
 from monitor.formats.tables.jsonlines import decode_lines, read_lines
 from monitor.formats.tables.long import LongReader
 from monitor.formats.tables.opening import MessageFile, opener
+from monitor.formats.tables.paired import PairedReader, find_series
 from monitor.formats.tables.records import Reading
 from monitor.formats.tables.sorting import SampleSorter
 from monitor.formats.tables.stamps import TimeColumns
@@ -37,9 +38,12 @@ def read_batches(
 
     Records without a stream belong to `stream`, or to `default`. What is left out goes to the journal.
     """
-    reading = Reading(settings, journal or Journal(), stream, TimeReader(settings.input.timezone), [])
+    given = settings.input
+    units = {fold(tag): unit for tag, unit in given.units.items()}
+    reading = Reading(settings, journal or Journal(), stream, TimeReader(given.timezone), [], units)
     tags = [tag for model in settings.models for tag in model.columns]
-    with opener(settings.input, [*tags, settings.input.time_field, settings.input.stream_field]) as open_file:
+    wanted = [*tags, given.time_field, given.stream_field, *given.layout.tag, *given.layout.value]
+    with opener(given, [] if given.time_per_tag else wanted) as open_file:
         # Every header is checked before the first row is read.
         sources = [_source(open_file(path), tags, reading) for path in paths]
         filled: dict[int, NDArray[np.bool_]] = {}  # by model, the columns that have had a number
@@ -59,6 +63,11 @@ def read_batches(
 def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Source:
     if isinstance(file, MessageFile):
         return file
+    if file.passed_over:
+        sheets = ", ".join(map(repr, file.passed_over))
+        reading.journal.warn(f"{file.path}: no series of measurements was seen in {sheets}; see input.sheets")
+    if reading.settings.input.time_per_tag:
+        return PairedReader(file, find_series(file), file.find(reading.settings.input.stream_field), reading)
     roles = find_roles(file, reading.settings.input, tags)
     if roles.time:
         reading.time_columns.append(TimeColumns(file, roles.time))
@@ -69,6 +78,9 @@ def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Sou
         reading.journal.note_once(
             "time", f"{file.path} has no column {reading.settings.input.time_field!r}, so {advice}"
         )
+    if not roles.long and len({series.time for series in find_series(file)}) > 1:
+        advice = "if each tag has its own, set input.time_per_tag"
+        reading.journal.note_once("times", f"{file.path} has several columns of times; {advice}")
     field = reading.settings.input.stream_field
     if roles.stream is None and field != InputSettings().stream_field and not reading.stream:
         merged = f"{file.path} has no column {field!r}, so all its rows are one stream"
@@ -78,21 +90,26 @@ def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Sou
 
 def _read(sources: list[Source], reading: Reading) -> Iterator[Batch]:
     decoder = cache(lambda: Decoder(reading.settings))
-    for _, alike in groupby(sources, type):
+    for merged, alike in groupby(sources, _is_merged):
         with TemporaryFile() as scratch:
             sorter = SampleSorter(scratch)  # merges long tables, since each tag may have its own file
             for source in alike:
-                if isinstance(source, LongReader):
-                    for samples in source.batches():
-                        sorter.add(samples)
-                elif isinstance(source, WideReader):
-                    yield from source.batches()
+                if not isinstance(source, MessageFile):
+                    for batch in source.batches():
+                        if merged and isinstance(batch, Samples):
+                            sorter.add(batch)
+                        else:
+                            yield batch
                 else:
                     for lines in read_lines(
                         source.path, reading.settings.input.encoding, reading.journal, reading.stream
                     ):
                         yield from decode_lines(source.path, lines, decoder(), reading.journal)
             yield from sorter.drain()
+
+
+def _is_merged(source: Source) -> bool:
+    return isinstance(source, LongReader) or (isinstance(source, WideReader) and source.table.side_by_side)
 
 
 def _mark(filled: NDArray[np.bool_], batch: Batch) -> None:

@@ -1,22 +1,28 @@
 """What wide and long tables share: each row's stream, time, mode and model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 
 from monitor.config.settings import Settings
 from monitor.engine.records import NO_TIME, Batch, Floats, Integers
+from monitor.errors import InputError
 from monitor.formats.intake import take
 from monitor.formats.streams import DEFAULT_STREAM, UNKNOWN, Memo, Streams
 from monitor.formats.tables.columns import Roles
 from monitor.formats.tables.journal import Journal
 from monitor.formats.tables.numbers import Block, CellReader
+from monitor.formats.tables.reversing import backwards
 from monitor.formats.tables.stamps import StampReader, TimeColumns
-from monitor.formats.tables.table import Table
+from monitor.formats.tables.table import Table, fold
+from monitor.formats.tables.units import common_unit
 from monitor.formats.times import BAD_TIME, TimeReader
 from monitor.formats.values import MAX_NAME, label, screen, shown
+
+_LOOK_AHEAD = 1000  # rows of one stream or tag that show which way time runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +34,7 @@ class Reading:
     stream: str | None  # for files without a stream column
     clock: TimeReader
     time_columns: list[TimeColumns]
+    units: dict[str, str]  # by tag, as the settings or else the first file to have the tag say
 
 
 class TableReader(ABC):
@@ -36,12 +43,11 @@ class TableReader(ABC):
         self._settings, self._journal = reading.settings, reading.journal
         self._default_stream = reading.stream or DEFAULT_STREAM
         self._routes = Streams(reading.settings)
-        self._stamps = StampReader(
-            TimeColumns(table, roles.time),
-            reading.time_columns,
-            reading.settings.input.date_order,
-            reading.clock,
-        )
+        self._units = reading.units
+        source, order = TimeColumns(table, roles.time), reading.settings.input.date_order
+        self._stamps = StampReader(source, reading.time_columns, order, reading.clock)
+        # A look ahead must not move the clock that tells the two passes of a repeated hour apart.
+        self._ahead = StampReader(source, reading.time_columns, order, TimeReader("UTC"))
         if self._stamps.serial_days:
             self._journal.note_once(
                 "serial days", f"the times in {table.path} were read as a spreadsheet's day numbers"
@@ -58,11 +64,43 @@ class TableReader(ABC):
     @abstractmethod
     def batches(self) -> Iterator[Batch]: ...
 
-    def _blocks(self, texts: Sequence[int | None], numbers: Sequence[int]) -> Iterator[Block]:
+    def _blocks(self, texts: Sequence[int | None], numbers: Mapping[int, str | int]) -> Iterator[Block]:
+        """Oldest first. `numbers` has each column with its tag, or with the column that names the tags."""
         wanted = {*self._roles.time, self._roles.stream, *self._mode_columns, *texts}
         columns = [column for column in wanted if column is not None]
-        cells = CellReader(self.table, columns, numbers, self._settings.input.decimal, self._journal)
-        return map(cells.read, self.table.chunks(self._journal))
+        units = {column: self._unit(column, tag) for column, tag in numbers.items()}
+        cells = CellReader(self.table, columns, units, self._settings.input, self._journal)
+        blocks = map(cells.read, self.table.chunks(self._journal))
+        first = list(islice(blocks, 1))
+        whole = chain(first, blocks)
+        return backwards(whole) if first and self._runs_backwards(first[0]) else whole
+
+    def _unit(self, column: int, tag: str | int) -> str | int:
+        own = common_unit(self.table.first_cells[column])
+        if isinstance(tag, int):
+            return tag if self._settings.input.units else own
+        return self._units.setdefault(fold(tag), own) if own else self._units.get(fold(tag), "")
+
+    def _runs_backwards(self, block: Block) -> bool:
+        if not self._roles.time:
+            return False
+        parts = [
+            block.texts[i]
+            for i in (self._roles.stream, self._roles.long and self._roles.long.tag)
+            if i is not None
+        ]
+        keys = list(zip(*parts, strict=True)) or [()] * len(block.lines)
+        rows = np.array(
+            [row for row, key in enumerate(keys) if key == keys[len(keys) // 2]][:_LOOK_AHEAD], np.int64
+        )
+        times = self._ahead.read(take(self._stamp_cells(block), rows), [""] * len(rows), block.lines[rows])
+        steps = np.diff(times[times != BAD_TIME])
+        back, forth = int((steps < 0).sum()), int((steps > 0).sum())
+        return back > 1 + 10 * forth
+
+    def _stamp_cells(self, block: Block) -> list[str]:
+        parts = [block.texts[column] for column in self._roles.time]
+        return parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
 
     def _streams(self, block: Block) -> list[str]:
         if self._roles.stream is None:
@@ -72,9 +110,7 @@ class TableReader(ABC):
     def _admit(self, block: Block, streams: list[str], clocks: list[str]) -> tuple[Integers, Integers]:
         """Each row's time and model. A row that is left out has a negative model."""
         times, models = np.full(len(streams), NO_TIME), self._routes.models(streams)
-        stamps: list[str] = []
-        if parts := [block.texts[column] for column in self._roles.time]:
-            stamps = parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
+        if stamps := self._stamp_cells(block):
             times = self._stamps.read(stamps, clocks, block.lines)
         for row in np.flatnonzero((models < 0) | (times == BAD_TIME)).tolist():
             if times[row] == BAD_TIME:
@@ -101,6 +137,14 @@ class TableReader(ABC):
     def _screened(self, values: Floats) -> Floats:
         screen(values, self._sentinels, self._journal.dropped)
         return values
+
+    def _needs_period(self, model: int, layout: str) -> None:
+        self._needs_times(model)
+        if not self._settings.models[model].period:
+            raise InputError(
+                f"{self.table.path} has {layout}, so models[{model}] needs a 'period', "
+                'such as "10s": the grid on which rows are assembled'
+            )
 
     def _needs_times(self, model: int) -> None:
         if not self._roles.time:

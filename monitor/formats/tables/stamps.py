@@ -134,11 +134,14 @@ class StampReader:
         self._given = order is not None
         first = [cell for column in source.columns for cell in source.table.first_cells[column]]
         self.serial_days = sum(map(bool, map(_SERIAL_DAY.fullmatch, first))) * 3 > len(first)
+        self._dated = sum(map(is_stamp, first)) * 2 > len(first)
         self._order = order
         self.expectation = times.expectation.replace("ISO 8601", "a date")
 
     def read(self, stamps: list[str], streams: list[str], lines: Integers) -> Integers:
         """BAD_TIME for a cell that is no time, an empty one included."""
+        if self._dated and min(map(len, stamps), default=8) < 8:  # a footer's count is no epoch
+            stamps = ["" if len(stamp) < 8 and stamp.isdecimal() else stamp for stamp in stamps]
         if self.serial_days or not all(map(_PLAIN.fullmatch, stamps)):
             places = dict(zip(stamps, lines.tolist(), strict=True))
             spelled = {stamp: self._iso(stamp, line) for stamp, line in places.items()}

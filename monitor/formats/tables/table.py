@@ -1,4 +1,4 @@
-"""What CSV and Parquet files have in common: named columns, and chunks of rows that DuckDB can query.
+"""What all kinds of table have in common: named columns, and chunks of rows that DuckDB can query.
 
 SQL knows a column only by its position, as c0, c1 and so on, so no name from a file ever enters a query.
 """
@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -74,6 +75,13 @@ def cell_texts(column: NDArray[Any]) -> list[str]:
     return texts
 
 
+def first_cells(rows: Sequence[Sequence[str]], width: int) -> list[list[str]]:
+    """By column, the first few cells that are not empty."""
+    return [
+        list(islice((row[i] for row in rows if i < len(row) and row[i]), FIRST_ROWS)) for i in range(width)
+    ]
+
+
 @dataclass(frozen=True, slots=True)
 class Chunk:
     """Valid until the next one is read."""
@@ -88,19 +96,23 @@ class Chunk:
 class Table(ABC):
     unit = "line"
     numeric: frozenset[int] = frozenset()  # columns that are stored as numbers
+    sheet_column: int | None = None  # names each row's sheet
+    side_by_side = False  # its sheets have different tags, so their rows must be merged by time
+    passed_over: Sequence[str] = ()  # sheets
 
     def __init__(self, path: Path, names: Iterable[str], first_rows: Sequence[Sequence[str]]) -> None:
         self.path = path
         self.names = [name.strip().replace("\n", " ") or f"column{i}" for i, name in enumerate(names, 1)]
-        self.first_cells = [  # by column, without the empty ones
-            [row[i] for row in first_rows if i < len(row) and row[i]] for i in range(len(self.names))
-        ]
+        self.first_cells = first_cells(first_rows, len(self.names))
 
     @abstractmethod
     def chunks(self, journal: Journal) -> Generator[Chunk]: ...
 
     def place(self, line: int) -> str:
-        return f"{self.path} {self.unit} {line}"
+        return f"{self.path} {self.within(line)}"
+
+    def within(self, line: int) -> str:
+        return f"{self.unit} {line}"
 
     def find(self, name: str) -> int | None:
         """The column of that name, or else of that name in another letter case or spacing."""

@@ -1,7 +1,6 @@
 """Tables with a column for each tag."""
 
 from collections.abc import Iterator
-from operator import eq
 from typing import Any
 
 import numpy as np
@@ -51,12 +50,14 @@ class WideReader(TableReader):
                 raise self.table.lacks(settings.mode_field, f"models[{model}].mode_field")
             if settings.period:
                 self._needs_times(model)
+            if self.table.side_by_side:
+                self._needs_period(model, "different tags on different sheets")
             places = {column: place for place, column in enumerate(self._numbers)}
             self._places[model] = [places[column] for column in found if column is not None]
         return self._places[model]
 
     def batches(self) -> Iterator[Batch]:
-        for number, block in enumerate(self._blocks((), self._numbers)):
+        for block in self._blocks((), {column: self.table.names[column] for column in self._numbers}):
             streams = self._streams(block)
             times, models = self._admit(block, streams, streams)
             for model in np.unique(models[models >= 0]).tolist():
@@ -70,8 +71,6 @@ class WideReader(TableReader):
                     block.lines[rows],
                     self._modes(model, block, rows),
                 )
-                if number == 0:
-                    self._refuse_reversed(batch)
                 if self._settings.models[model].period:
                     yield self._melt(batch, _part(block.blank, rows, places))
                 else:
@@ -85,9 +84,3 @@ class WideReader(TableReader):
         modes = rows.modes and np.array(rows.modes, dtype=object)[row].tolist()
         values = self._screened(rows.values[row, column])
         return Samples(rows.model, streams, rows.times[row], column, values, rows.origins[row], modes)
-
-    def _refuse_reversed(self, rows: Rows) -> None:
-        first = np.fromiter(map(eq, rows.streams, rows.streams[:1] * len(rows.streams)), np.bool_)
-        steps = np.diff(rows.times[first])
-        if (steps < 0).sum() > 4 + 10 * (steps > 0).sum():
-            raise InputError(f"{self.table.path} has its newest rows first; sort it by time, oldest first")

@@ -39,6 +39,12 @@ RESPELLINGS = {
     "notes over several lines": "time,a,b,note\n" + BODY.replace("\n", ',"one, ""two""\n\nthree"\n'),
     "an inch mark": "time,a,b,note\n" + BODY.replace("\n", ',6" valve\n'),
     "empty last cells omitted": "time,a,b,note\n" + BODY,
+    "newest first": HEADER + "".join(reversed(BODY.splitlines(keepends=True))),
+    "whole lines quoted": "".join(
+        '"' + line.replace(",", ',""', 1).replace(",-", '"",-').replace(",b", '"",b') + '"\n'
+        for line in CLEAN.splitlines()
+    ),
+    "a count": CLEAN + "12,,\n",
     "a total": CLEAN + "Total,12072,-0.66\n",
 }
 
@@ -132,7 +138,6 @@ def test_a_delimiter_that_the_sniffer_does_not_know_can_be_set(tmp_path):
         (b"PK\x03\x04rest", "Excel"),
         (gzip.compress(CLEAN.encode())[:-20], "incomplete gzip"),
         ("time,a,b,a\n" + BODY, "columns 2 and 4 are each named 'a'"),
-        (HEADER + "".join(reversed(BODY.splitlines(keepends=True))), "newest rows first"),
         pytest.param("a,b\n" + "1" * 10_000_000, "line 2 is longer", id="long line"),
         pytest.param("a,b" + "," * 30_000 + "\n1,2\n", "the limit is 20000", id="wide"),
     ],

@@ -59,6 +59,17 @@ def test_mixed_marks_are_read_only_where_each_cell_is_clear(tmp_path, small_chun
         read(save(tmp_path, table(*rows, "1.234;1")))
 
 
+def test_prefixes_give_one_unit_across_files(tmp_path):
+    first = save(
+        tmp_path, table("986 W;1,5 m³", "1,016 kW;2 m³", "2 MW;3 m³", *["500 mW;4 m³"] * 7, "1 W;4 dm³")
+    )
+    second = save(tmp_path, table(*["1,5 kW;1 m³"] * 3), "second.csv")
+    values = read([first, second]).values
+    assert values[:4] + values[10:12] == [[986, 1.5], [1016, 2], [2e6, 3], [0.5, 4], [1, None], [1500, 1]]
+    assert read(second).values[0] == [1.5, 1]
+    assert read(second, settings_for(units={"a": "W"})).values[0] == [1500, 1]
+
+
 def test_a_number_in_another_unit_is_missing(tmp_path):
     values = read(save(tmp_path, table(*["1,5 bar;45%"] * 12, "150 kPa;46%"))).values
     assert values[-2:] == [[1.5, 45], [None, 46]]

@@ -2,6 +2,7 @@ import gzip
 import json
 
 import duckdb
+import numpy as np
 import pytest
 
 from monitor.config.settings import Settings
@@ -169,3 +170,18 @@ def test_an_unknown_quality_needs_the_setting(tmp_path):
     with pytest.raises(InputError, match=r"line 3.*'1' good or bad"):
         qualities(tmp_path, 0, 1)
     assert qualities(tmp_path, 0, 1, layout={"good": [1]}) == [None, 6]
+
+
+@pytest.mark.parametrize("row", ["{time},{n},0", "{time},a,{n}\n{time},b,0"])
+def test_newest_first_through_the_repeated_hour(tmp_path, small_chunks, row):
+    clocks = [f"2026-10-25 {hour:02}:{minute}0" for hour in (1, 2, 2, 3) for minute in range(6)]
+    rows = [row.format(time=time, n=n) for n, time in enumerate(clocks)][::-1]
+    path = save(tmp_path, "\n".join(["time,tag,value" if "\n" in row else "time,a,b", *rows]))
+    result = read(path, settings_for(model={"period": "10m"}, timezone="Europe/Berlin"))
+    assert [value for _, _, column, value in samples(result) if column == 0] == list(range(24))
+    assert np.diff(result.column("times")[::2]).tolist() == [600_000_000] * 23
+
+
+@pytest.mark.parametrize("name", ["👩\u200d🔧 Line", "می\u200cخواهم", "炉\u30001"])
+def test_a_stream_name_may_hold_joiners_and_any_space(tmp_path, name):
+    assert read(save(tmp_path, f"stream,a,b\n{name},1,2\nx\u202ey,1,2\n")).column("streams") == [name]

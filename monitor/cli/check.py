@@ -1,9 +1,14 @@
+from typing import Annotated
+
 import typer
 
 from monitor.cli.options import ConfigPath
 
 
-def check(config: ConfigPath) -> None:
+def check(
+    config: ConfigPath,
+    notify: Annotated[bool, typer.Option("--notify", help="Send each receiver a test alert.")] = False,
+) -> None:
     """Validate the config, try each connection, and compare the topics' latest messages with the models."""
     import asyncio
     import logging
@@ -13,7 +18,7 @@ def check(config: ConfigPath) -> None:
 
     async def report() -> bool:
         passed = True
-        async for verdict, text in findings(load_settings(config)):
+        async for verdict, text in findings(load_settings(config), notify=notify):
             print(f"{verdict:4}  {text}", flush=True)
             passed = passed and verdict != "FAIL"
         return passed

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Literal, Self
 from urllib.parse import urlencode, urlsplit
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from monitor.config.base import PositiveDuration, Section
 
@@ -36,10 +36,10 @@ def is_http_url(url: str) -> bool:
         return False
 
 
-def _url(secret: SecretStr) -> SecretStr:
+def _url(secret: SecretStr, info: ValidationInfo) -> SecretStr:
     url = secret.get_secret_value().strip()
-    if not is_http_url(url):
-        raise ValueError("must be a URL that starts with http:// or https://")
+    if info.data.get("kind") != "apprise" and not is_http_url(url):
+        raise ValueError('must be a URL that starts with http:// or https://, unless kind = "apprise"')
     return SecretStr(url)
 
 
@@ -84,7 +84,7 @@ class HttpSettings(Section):
 
 
 class RouteSettings(Section):
-    kind: Literal["alertmanager", "webhook"]
+    kind: Literal["alertmanager", "webhook", "apprise"]
     urls: tuple[SecretUrl, ...] = Field(min_length=1)
     streams: str = "*"
     kinds: tuple[Literal["process", "inputs", "drift", "sensor", "silence"], ...] | None = Field(
@@ -101,6 +101,10 @@ class RouteSettings(Section):
 
     @model_validator(mode="after")
     def _check_credentials(self) -> Self:
+        if self.kind == "apprise":
+            if self.headers:
+                raise ValueError("an Apprise route takes no 'headers'; its URL holds all that it needs")
+            return self
         in_url = any("@" in urlsplit(url.get_secret_value()).netloc for url in self.urls)
         if in_url and "authorization" in map(str.lower, self.headers):
             raise ValueError("give a user and password in the URL or an Authorization header, not both")

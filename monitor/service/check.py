@@ -28,7 +28,7 @@ class Finding(NamedTuple):
     text: str
 
 
-async def check(settings: Settings) -> AsyncIterator[Finding]:
+async def check(settings: Settings, *, notify: bool = False) -> AsyncIterator[Finding]:
     decoder = Decoder(settings)
     yield Finding("ok", f"config: {len(settings.models)} model(s), {len(settings.routes)} route(s)")
     try:
@@ -41,7 +41,7 @@ async def check(settings: Settings) -> AsyncIterator[Finding]:
         raise
     except (MonitorError, *clients.RETRIABLE) as error:
         yield Finding("FAIL", clients.describe(error))
-    for what, problem in await check_routes(settings):
+    for what, problem in await check_routes(settings, notify=notify):
         yield Finding("FAIL", f"{what}: {problem}") if problem else Finding("ok", what)
 
 

@@ -109,8 +109,8 @@ async def running(router):
 class Hook:
     """A webhook receiver. `answer` gives the status for a body, or None to leave the request hanging."""
 
-    def __init__(self, answer=lambda body: 200):
-        self.answer = answer
+    def __init__(self, answer=lambda body: 200, text=None, tls=None):
+        self.answer, self._text, self._tls = answer, text, tls
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.taken, self.requests = [], []
@@ -124,7 +124,7 @@ class Hook:
         app.router.add_route("*", "/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=self._tls).start()
         return self
 
     async def __aexit__(self, *_):
@@ -138,7 +138,7 @@ class Hook:
             await asyncio.Event().wait()
         if status == 200:
             self.taken.append(body)
-        return web.Response(status=status, headers={"Location": "/elsewhere"})
+        return web.Response(status=status, text=self._text, headers={"Location": "/elsewhere"})
 
 
 class Server:

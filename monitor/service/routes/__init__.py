@@ -1,6 +1,6 @@
-"""Delivery of committed alerts to Alertmanager and webhooks."""
+"""Delivery of committed alerts to Alertmanager, webhooks, chat, pagers and e-mail."""
 
-from monitor.service.routes.receivers import check_routes
+from monitor.service.routes.checking import check_routes
 from monitor.service.routes.router import Router
 
 __all__ = ["Router", "check_routes"]

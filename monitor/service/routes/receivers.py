@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import os
+import re
 import socket
 import ssl
 from abc import ABC, abstractmethod
@@ -15,16 +16,19 @@ import msgspec
 from yarl import URL
 
 from monitor.config.operators import HttpSettings, RouteSettings
-from monitor.config.settings import Settings
-from monitor.engine.alerts import Alert, Severity, Suspect
-from monitor.service.outbound import http_session, proxy_for
+from monitor.engine.alerts import Alert, Severity
+from monitor.service.outbound import proxy_for
 from monitor.service.routes.outbox import Entry, has_clock
+from monitor.service.routes.wording import describe
 
 TIMEOUT = 10.0
 _SEVERITIES = get_args(Severity)
 _ALERTS_PATH = "/api/v2/alerts"
 # Alertmanager gives a false all-clear once this many resends are missed, so allow for our own restart.
 _LIFETIME_IN_RESENDS = 10
+_CHAT = re.compile(
+    r"https://(hooks\.slack\.com/services|[\w.-]+\.webhook\.office\.com|discord(app)?\.com|chat\.googleapis\.com)/"
+)
 
 Event = tuple[Entry, Alert]
 
@@ -40,6 +44,7 @@ class Receiver(ABC):
 
     batch_size = 1
     resend_interval: float | None = None
+    unchecked = ""  # what `check` cannot tell
 
     def __init__(self, name: str, route: RouteSettings, url: str, http: HttpSettings) -> None:
         self.name = name
@@ -80,7 +85,7 @@ class Receiver(ABC):
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise DeliveryError(_explain(error)) from None
         if not 200 <= status < 300:
-            raise DeliveryError(f"it answered HTTP {status}", refused=status not in (429, 502, 503, 504))
+            raise refusal(status)
 
 
 class Webhook(Receiver):
@@ -90,6 +95,8 @@ class Webhook(Receiver):
         await self._post(session, self._url, msgspec.to_builtins(alert) | link)
 
     async def check(self, session: aiohttp.ClientSession) -> None:
+        if _CHAT.match(self._url):
+            raise DeliveryError('it is a chat, which refuses a webhook\'s body; set kind = "apprise"')
         try:
             url, proxy, loop = URL(self._url), proxy_for(self._url), asyncio.get_running_loop()
             unsent = aiohttp.ClientRequest("POST", url, proxy=URL(proxy) if proxy else None, loop=loop)
@@ -131,40 +138,15 @@ class Alertmanager(Receiver):
                 "kind": alert.kind,
                 "severity": alert.severity,
             },
-            "annotations": {"summary": alert.summary, "description": "\n".join(map(_describe, alert.tags))},
+            "annotations": {"summary": alert.summary, "description": "\n".join(map(describe, alert.tags))},
             "generatorURL": self.link(alert) or "",
             "startsAt": datetime.fromtimestamp(min(onset, entry.committed_at, ends_at), UTC),
             "endsAt": datetime.fromtimestamp(ends_at, UTC),
         }
 
 
-def receivers(settings: Settings) -> list[Receiver]:
-    kinds: dict[str, type[Alertmanager | Webhook]] = {"alertmanager": Alertmanager, "webhook": Webhook}
-    return [
-        kinds[route.kind](f"routes[{i}].urls[{j}]", route, url.get_secret_value(), settings.http)
-        for i, route in enumerate(settings.routes)
-        for j, url in enumerate(route.urls)
-    ]
-
-
-async def check_routes(settings: Settings) -> list[tuple[str, str | None]]:
-    """Each receiver's name, and why it cannot be reached if it cannot."""
-
-    async def check(receiver: Receiver) -> tuple[str, str | None]:
-        what = f"{receiver.route.kind} {receiver.name}"
-        try:
-            await receiver.check(session)
-        except DeliveryError as error:
-            return what, str(error)
-        return what, None
-
-    async with http_session() as session:
-        return await asyncio.gather(*map(check, receivers(settings)))
-
-
-def _describe(tag: Suspect) -> str:
-    value = "missing" if tag.value is None else f"{tag.value:.6g}"
-    return f"{tag.name} is {value}" + ("" if tag.expected is None else f", expected {tag.expected:.6g}")
+def refusal(status: int) -> DeliveryError:
+    return DeliveryError(f"it answered HTTP {status}", refused=status not in (429, 502, 503, 504))
 
 
 def _explain(error: Exception) -> str:

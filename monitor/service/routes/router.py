@@ -9,6 +9,7 @@ from typing import Protocol
 
 import msgspec
 
+from monitor.config.operators import RouteSettings
 from monitor.config.service import KafkaSettings
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
@@ -18,7 +19,7 @@ from monitor.service.routes.backlog import Backlog, Progress
 from monitor.service.routes.courier import Courier, retry_delay
 from monitor.service.routes.local import LocalStore
 from monitor.service.routes.outbox import Entry, Outbox, StoreUnwritableError
-from monitor.service.routes.receivers import TIMEOUT, receivers
+from monitor.service.routes.receivers import TIMEOUT, Alertmanager, Receiver, Webhook
 from monitor.service.view import DaemonView
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,21 @@ GIVE_UP_AFTER = 7 * 86_400.0
 class Source(Progress, Protocol):
     async def poll(self) -> list[tuple[Alert, float]] | None:
         """Wait briefly for committed alerts. None ends this instance's turn at routing."""
+
+
+def receivers(settings: Settings) -> list[Receiver]:
+    def make(name: str, route: RouteSettings, url: str) -> Receiver:
+        if route.kind == "apprise":
+            from monitor.service.routes.people import People  # Apprise takes a while to import
+
+            return People(name, route, url, settings)
+        return (Webhook if route.kind == "webhook" else Alertmanager)(name, route, url, settings.http)
+
+    return [
+        make(f"routes[{i}].urls[{j}]", route, url.get_secret_value())
+        for i, route in enumerate(settings.routes)
+        for j, url in enumerate(route.urls)
+    ]
 
 
 class Router:

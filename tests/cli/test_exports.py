@@ -181,6 +181,10 @@ SHAPES = {
         EVEN,
     ),
     "one value a row": (as_csv([["time", *TAGS], *wide(STAGGERED)]), STAGGERED),
+    "one value a row, tag after tag": (
+        as_csv([["time", *TAGS], *(wide([sample])[0] for sample in by_tag(EVEN))]),
+        EVEN,
+    ),
     "one value a row, among nulls": (as_csv([["time", *TAGS], *wide(STAGGERED, "null")]), STAGGERED),
     "prefixes": (as_csv([["time", *TAGS], *([t, *map(scaled, TAGS, row)] for t, *row in wide(EVEN))]), EVEN),
     "multiples": (
@@ -202,6 +206,10 @@ SHAPES = {
     ),
     "times of one name": (
         paired(",".join(f"Time,{tag}" for tag in TAGS), lambda t, v: [epoch(t), v]),
+        UNEVEN,
+    ),
+    "times as day numbers": (
+        paired(",".join(f"{tag} Time,{tag}" for tag in TAGS), lambda t, v: [25569 + epoch(t) / 86400, v]),
         UNEVEN,
     ),
     "times on the right": (paired(",".join(f"{tag},{tag}_at" for tag in TAGS), lambda t, v: [v, t]), UNEVEN),
@@ -295,6 +303,11 @@ def test_the_shape_is_seen_beyond_the_first_chunk(tmp_path, monkeypatch):
     assert read_back(save(tmp_path, long("a,b,c", lambda *sample: sample, by_tag(EVEN)))) == streams(EVEN)
 
 
+def test_usual_names_need_no_layout(tmp_path):
+    path = save(tmp_path, long("time,tag,value", lambda *sample: sample))
+    assert tomllib.loads(command("init", path).stdout)["input"] == {"time_field": "time"}
+
+
 def test_empty_cells_of_a_sparse_table_end_no_hold(tmp_path):
     path = save(tmp_path, SHAPES["one value a row, among nulls"][0])
     assert tomllib.loads(command("init", path).stdout)["input"]["blanks"] == ["null"]
@@ -321,6 +334,11 @@ AMBIGUOUS = {
         None,
     ),
     "no column of times": (long("tag,value", lambda t, tag, v: [tag, v]), None),
+    "among its column names": (as_csv(EVEN), None),
+    "come in blocks": (
+        "".join(f"Time,{own}\n" + as_csv([t, v] for t, tag, v in EVEN if tag == own) for own in TAGS),
+        None,
+    ),
     "time steps back": (as_csv([TABLE[0], *sorted(TABLE[1:], key=lambda row: row[1])]), None),
 }
 

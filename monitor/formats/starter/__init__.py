@@ -16,8 +16,6 @@ from monitor.formats.tables import Journal
 from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.opening import MessageFile, opener
 
-_DISORDER = 0.2  # of the rows; more is no slip of a clock
-
 
 def starter_config(path: Path, given: dict[str, Any], inputs: Sequence[str], journal: Journal) -> str:
     """`given` holds the keys of `[input]` that the user has set, and `inputs` the patterns of input tags."""
@@ -26,16 +24,16 @@ def starter_config(path: Path, given: dict[str, Any], inputs: Sequence[str], jou
         if remark.startswith("CHECK"):
             journal.warn(f"check input.{key}{remark.removeprefix('CHECK')}")
     profile = profile_file(path, shape, journal)
-    if shape.timed and profile.steps_back > max(10, _DISORDER * profile.rows) and not shape.per_tag:
-        raise InputError(
-            f"{path}: time steps back at {profile.steps_back:,} of {profile.rows:,} rows. "
-            "If they mix several units, name their column with --stream-field; "
-            "if --time-field is right, sort the file by it"
-        )
     if shape.timed and profile.is_sparse():
         shape.per_tag = True
         shape.keys |= {"blanks": shape.blanks} if shape.blanks else {}
         profile = profile_file(path, shape, quiet())
+    if profile.is_disordered():
+        raise InputError(
+            f"{path}: time steps back at {profile.steps_back:,} of {profile.rows:,} rows, and covers "
+            "one span again. If they mix several units, name their column with --stream-field. If tags come "
+            "in blocks, give each row its tag. Otherwise see to --time-field and --timezone, or sort the file"
+        )
     return write_config(path, shape, profile, plan_models(path, shape, profile, inputs))
 
 

@@ -35,7 +35,7 @@ class Profile:
         self.suspected = np.zeros((len(SENTINELS), tags), np.bool_)  # which tag has had which sentinel
         self.steps: list[float] = []  # each batch's usual seconds between readings of a tag
         self.span: list[int] = []  # first and last time
-        self.steps_back = self.rows = 0
+        self.steps_back = self._steps_forth = self.rows = 0
         self._filled_rows: Counter[int] = Counter()  # by stream, those with any number
 
     def add(self, batch: Batch) -> None:
@@ -67,6 +67,7 @@ class Profile:
         series, times = series[times != NO_TIME], times[times != NO_TIME]
         steps = np.diff(times)[np.diff(series) == 0]
         self.steps_back += int((steps < 0).sum())
+        self._steps_forth += int((steps > 0).sum())
         if (steps > 0).any():
             self.steps.append(float(np.median(steps[steps > 0])) / 1e6)
         if len(times):
@@ -116,6 +117,13 @@ class Profile:
             if (shares := numbers[numbers > 0] / rows).size > 1:
                 return bool(shares.max() < 0.9 or np.median(shares) < 0.5)
         return False
+
+    def is_disordered(self) -> bool:
+        """Whether a stream's rows cover its span several times over, which no slip of a clock does."""
+        if not (self.rows and self.steps and self.steps_back):
+            return False
+        covered = self._steps_forth * np.median(self.steps) * 1e6 / len(self.streams)
+        return bool(covered > 1.7 * np.ptp(self.span))
 
     def sentinels(self) -> list[float]:
         """The usual sentinels that occur, and only far from their tags' other values."""

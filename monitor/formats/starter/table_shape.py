@@ -8,12 +8,12 @@ from monitor.errors import InputError
 from monitor.formats.starter.sample import Sample
 from monitor.formats.starter.series import TAG_NAME, Series
 from monitor.formats.starter.shape import MAYBE_STREAM_NAME, STREAM_NAME, TIME_NAME, Shape
-from monitor.formats.tables.columns import TAG_NAMES, holds_epochs, holds_stamps, with_date
+from monitor.formats.tables.columns import TAG_NAMES, find_roles, holds_epochs, holds_stamps, with_date
 from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.numbers import is_number, is_quantity
 from monitor.formats.tables.paired import find_series
-from monitor.formats.tables.stamps import TimeColumns, customary_order, respell, settle_order
-from monitor.formats.tables.table import Table, cell_texts, fold
+from monitor.formats.tables.stamps import TimeColumns, customary_order, is_stamp, respell, settle_order
+from monitor.formats.tables.table import FIRST_ROWS, Table, cell_texts, fold
 from monitor.formats.tables.units import common_unit
 
 _NARROW = 16  # columns; more than a long table has of numbers
@@ -21,6 +21,11 @@ _NOTHING = {"null", "undefined", "none", "nan", "n/a", "#n/a", "na", "-", "\\n"}
 
 
 def shape_table(table: Table, shape: Shape) -> None:
+    if stamps := [name for name in table.names if ":" in name and is_stamp(name)]:
+        raise InputError(
+            f"{table.path} has the time {stamps[0]!r} among its column names. Add a row of names if it lacks "
+            "one; if times run along its rows, transpose it"
+        )
     given, layout = dict(shape.keys), shape.keys.get("layout", {})
     stream = _given(table, given.get("stream_field"), "--stream-field")
     tag, value = (_given(table, layout.get(key), f"--{key}-field") for key in ("tag", "value"))
@@ -41,11 +46,22 @@ def shape_table(table: Table, shape: Shape) -> None:
         shape.keys["stream_field"] = table.names[stream]
         shape.remarks.setdefault("stream_field", "each of its values gets a model of its own")
     if tag is not None:
+        _drop_needless_layout(table, shape)
         query = f"SELECT DISTINCT trim(c{tag}::VARCHAR) FROM chunk"
         tags = {name for chunk in table.chunks(quiet()) for name in cell_texts(*chunk.query(query))}
         shape.tags, shape.per_tag = sorted(tags - {""}), True
     elif "time_field" in given or not _shape_paired(table, shape):
         _shape_wide(table, {*time, stream, table.sheet_column}, shape)
+
+
+def _drop_needless_layout(table: Table, shape: Shape) -> None:
+    """It would bind the daemon's messages too."""
+    plain = Shape({key: value for key, value in shape.keys.items() if key != "layout"})
+    described, found = (find_roles(table, each.input_settings(), ()) for each in (shape, plain))
+    if described == found and "good" not in shape.keys.get("layout", {}):
+        shape.keys = plain.keys
+    else:
+        shape.remarks.setdefault("layout", "a row for each tag and time; `run` reads messages by this too")
 
 
 def _given(table: Table, name: str | None, option: str) -> int | None:
@@ -98,7 +114,7 @@ def _shape_paired(table: Table, shape: Shape) -> bool:
     series = find_series(table)
     sizes = Counter(each.time for each in series if any(map(is_quantity, table.first_cells[each.value])))
     clocks = [table.first_cells[time[-1]] for time in sizes]
-    if len(sizes) < 2 or any(len(set(cells)) * 2 <= len(cells) for cells in clocks):
+    if len(sizes) < 2 or (len(sizes) == 2 and any(cells == cells[:1] * FIRST_ROWS for cells in clocks)):
         return False
     shape.tags, shape.per_tag = [each.tag for each in series], True
     if twice := [tag for tag, count in Counter(shape.tags).items() if count > 1]:

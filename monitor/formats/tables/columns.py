@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from monitor.config.input import InputSettings
-from monitor.formats.tables.stamps import CLOCK, is_stamp
-from monitor.formats.tables.table import Table
+from monitor.formats.tables.stamps import CLOCK, are_serial_days, is_stamp
+from monitor.formats.tables.table import Table, fold
 
 TAG_NAMES = ("tag", "tagname", "tag name", "tag_name", "variable", "point", "signal", "sensor", "name", "id")
 VALUE_NAMES = ("value", "val", "v", "reading")
 QUALITY_NAMES = ("quality", "status", "q")
+_TIME_WORD = re.compile(r"(?<![a-z])(time|date|datum|zeit|stamp|ts(?![a-z]))")
 _EPOCH = re.compile(r"1\d{9}(?:\d{3}){0,3}(?:\.\d+)?")
 
 
@@ -61,9 +62,16 @@ def holds_stamps(table: Table, column: int) -> bool:
 
 
 def holds_epochs(table: Table, column: int) -> bool:
-    """Times from 2001 to 2033 as numbers, in order."""
+    """Times as numbers, in order: epochs from 2001 to 2033, or day numbers under a name for times."""
     cells = table.first_cells[column]
-    return bool(cells) and all(map(_EPOCH.fullmatch, cells)) and sorted(cells) in (cells, cells[::-1])
+    days = names_times(table, column) and are_serial_days(cells)
+    return days or (
+        bool(cells) and all(map(_EPOCH.fullmatch, cells)) and sorted(cells) in (cells, cells[::-1])
+    )
+
+
+def names_times(table: Table, column: int) -> bool:
+    return _TIME_WORD.search(fold(table.names[column])) is not None
 
 
 def holds_clocks(table: Table, column: int) -> bool:

@@ -8,7 +8,15 @@ import numpy as np
 
 from monitor.errors import InputError
 from monitor.formats.intake import take
-from monitor.formats.tables.columns import Long, Roles, holds_clocks, holds_epochs, holds_stamps, with_date
+from monitor.formats.tables.columns import (
+    Long,
+    Roles,
+    holds_clocks,
+    holds_epochs,
+    holds_stamps,
+    names_times,
+    with_date,
+)
 from monitor.formats.tables.long import LongReader
 from monitor.formats.tables.numbers import Block
 from monitor.formats.tables.quality import QUALITY_NAME, QualityReader, holds_qualities
@@ -18,7 +26,6 @@ from monitor.formats.tables.table import Table, fold
 from monitor.formats.values import BAD_QUALITY
 
 _TAG = -1  # in place of a column
-_TIME_NAME = re.compile(r"(?:.*[\W_])?(?:time|timestamp|t_stamp|ts|zeit)\W*\d*\W*")
 _VALUE_ENDING = re.compile(r"(?:^|[\W_]+)(?:value ?y?|wert)[)\]]?$|^column\d+$", re.IGNORECASE)
 _TIME_ENDING = re.compile(r"(?:^|[\W_]+)(?:time|timestamp|zeit)[)\]]?$", re.IGNORECASE)
 
@@ -60,7 +67,7 @@ def find_series(table: Table) -> list[Series]:
 
 
 def _holds_times(table: Table, column: int) -> bool:
-    if _TIME_NAME.fullmatch(fold(table.names[column])) and holds_epochs(table, column):
+    if names_times(table, column) and holds_epochs(table, column):
         return True
     return holds_stamps(table, column) or holds_clocks(table, column)
 

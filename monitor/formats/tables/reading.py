@@ -90,13 +90,13 @@ def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Sou
 
 def _read(sources: list[Source], reading: Reading) -> Iterator[Batch]:
     decoder = cache(lambda: Decoder(reading.settings))
-    for merged, alike in groupby(sources, _is_merged):
+    for _, alike in groupby(sources, lambda source: isinstance(source, MessageFile)):
         with TemporaryFile() as scratch:
-            sorter = SampleSorter(scratch)  # merges long tables, since each tag may have its own file
+            sorter = SampleSorter(scratch)  # merges tables, since each tag may have its own file
             for source in alike:
                 if not isinstance(source, MessageFile):
                     for batch in source.batches():
-                        if merged and isinstance(batch, Samples):
+                        if isinstance(batch, Samples):
                             sorter.add(batch)
                         else:
                             yield batch
@@ -106,10 +106,6 @@ def _read(sources: list[Source], reading: Reading) -> Iterator[Batch]:
                     ):
                         yield from decode_lines(source.path, lines, decoder(), reading.journal)
             yield from sorter.drain()
-
-
-def _is_merged(source: Source) -> bool:
-    return isinstance(source, LongReader) or (isinstance(source, WideReader) and source.table.side_by_side)
 
 
 def _mark(filled: NDArray[np.bool_], batch: Batch) -> None:

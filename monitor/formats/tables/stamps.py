@@ -87,6 +87,10 @@ def is_stamp(cell: str) -> bool:
     return any(respell(cell))
 
 
+def are_serial_days(cells: Sequence[str]) -> bool:
+    return sum(map(bool, map(_SERIAL_DAY.fullmatch, cells))) * 3 > len(cells)
+
+
 class TimeColumns(NamedTuple):
     table: Table
     columns: tuple[int, ...]  # the time's; or the date's, then the clock's
@@ -133,7 +137,7 @@ class StampReader:
         self._source, self._others, self._times = source, others, times
         self._given = order is not None
         first = [cell for column in source.columns for cell in source.table.first_cells[column]]
-        self.serial_days = sum(map(bool, map(_SERIAL_DAY.fullmatch, first))) * 3 > len(first)
+        self.serial_days = are_serial_days(first)
         self._dated = sum(map(is_stamp, first)) * 2 > len(first)
         self._order = order
         self.expectation = times.expectation.replace("ISO 8601", "a date")

@@ -49,7 +49,8 @@ def _meanings(unit: str) -> dict[str, float]:
 
 
 def common_unit(cells: Iterable[str]) -> str:
-    """The plainest of the units that the cells carry, if they differ by a prefix at most; else nothing."""
+    """The plainest spelling of the unit that most cells carry, with whatever prefix; else nothing."""
     units = [split_unit(cell)[1] for cell in cells if QUANTITY.fullmatch(cell)]
-    plainest = min(units, key=len, default="")
-    return plainest if len(units) > 2 and all(ratio(unit, plainest) for unit in units) else ""
+    usual = max(units, key=units.count, default="")
+    alike = [unit for unit in units if ratio(unit, usual) and ratio(usual, unit)]
+    return min(alike, key=len) if len(alike) > max(2, 0.75 * len(units)) else ""

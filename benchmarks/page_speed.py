@@ -11,7 +11,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 from aiohttp import web
@@ -21,9 +20,13 @@ from playwright.async_api import async_playwright
 from monitor.config.settings import Settings
 from monitor.engine.fleet import Fleet, prepare
 from monitor.engine.records import Rows
+from monitor.formats.tables import Journal
+from monitor.history.history import History
 from monitor.plant import MODEL, Plant
-from monitor.report.history import History
-from monitor.report.page import write_report
+from monitor.report.backtest import AlertLog
+from monitor.report.report import write_report
+from monitor.report.summary import Tally
+from monitor.service.instances import Instances
 from monitor.service.live import add_routes
 from tests.support.operators import View, get, serving
 
@@ -34,17 +37,23 @@ BATCH = 10_000
 
 
 def run_plant(streams, steps):
-    """The fleet and history after a run, and the CPU microseconds that the history took for each record."""
+    """A run's fleet, history and summary, and the CPU microseconds that history took for each record."""
     settings = Settings(models=[MODEL])
     plant, fleet, history = Plant(streams), Fleet(settings), History(settings)
-    stride, spent = max(1, BATCH // streams), 0.0
+    stride, spent, log = max(1, BATCH // streams), 0.0, AlertLog()
     for step in range(0, steps, stride):
         names, times, values = plant.advance(min(stride, steps - step)).rows()
         outcome = fleet.process(Rows(0, names, times, values, np.arange(len(names))))
         began = time.process_time()
-        history.add(outcome)
+        history.add(outcome.scores)
+        history.add_events(outcome.alerts)
+        if history.is_full or step + stride >= steps:
+            history.flush()
         spent += time.process_time() - began
-    return fleet, history, 1e6 * spent / (streams * steps)
+        log.add_records(outcome.scores)
+        log.add_alerts(outcome.alerts)
+    summary = Tally().summary(streams, Journal(), None, log.judge(fleet, None))
+    return fleet, history, summary, 1e6 * spent / (streams * steps)
 
 
 async def time_drawing(label, url):
@@ -58,18 +67,18 @@ async def time_drawing(label, url):
         await page.wait_for_selector("#streams a")
         opened = time.perf_counter()
         await page.click("#streams a")
-        await page.wait_for_selector("#input-weights .point")
+        await page.wait_for_selector(".probability .point")
         return {
             f"{label}: open, s": opened - began,
             f"{label}: draw a stream, s": time.perf_counter() - opened,
         }
 
 
-def time_report(fleet, history):
+def time_report(fleet, history, summary):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
         began = time.perf_counter()
-        write_report(path, history, fleet)
+        write_report(path, history, fleet, summary, [])
         seconds = time.perf_counter() - began
         drawing = asyncio.run(time_drawing("report", path.as_uri()))
         return {"report: write, s": seconds, "report: size, MB": path.stat().st_size / 1e6, **drawing}
@@ -77,11 +86,11 @@ def time_report(fleet, history):
 
 async def time_live_page(fleet, history):
     app, figures = web.Application(), {}
-    add_routes(app, SimpleNamespace(fleets=lambda: [fleet]), history)
+    add_routes(app, history.settings, Instances(View(fleet), history))
     async with TestClient(TestServer(app)) as client:
         for name, path in {
             "the fleet": "/live/fleet",
-            "a stream": "/live/stream?name=column-1&tag=3&tag=4&tag=5",
+            "a stream": "/live/stream?name=column-1&tag=top_temp_c&tag=purity_pct",
         }.items():
             began = time.perf_counter()
             for _ in range(5):
@@ -101,12 +110,12 @@ async def time_metrics(fleet):
 def measure(case):
     """Every figure of one of CASES, by its name and unit."""
     prepare()
-    run_plant(1, 10)  # loads the history's compiled code
-    fleet, history, cost = run_plant(*CASES[case])
+    run_plant(1, 200)  # loads the history's compiled code
+    fleet, history, summary, cost = run_plant(*CASES[case])
     return {
         "history: add a record, CPU µs": cost,
         "serve /metrics, ms": asyncio.run(time_metrics(fleet)),
-        **time_report(fleet, history),
+        **time_report(fleet, history, summary),
         **asyncio.run(time_live_page(fleet, history)),
     }
 

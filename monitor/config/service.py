@@ -29,7 +29,7 @@ class KafkaSettings(Section):
     ssl_certfile: Path | None = None
     ssl_keyfile: Path | None = None
 
-    def own_topic(self, purpose: Literal["commands", "audit", "seeds", "routes"]) -> str:
+    def own_topic(self, purpose: Literal["commands", "audit", "seeds", "routes", "history", "pages"]) -> str:
         return f"{self.group_id}.{purpose}"
 
     def state_topic(self, topic: str) -> str:

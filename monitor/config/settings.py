@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from monitor.config.base import Section
+from monitor.config.history import HistorySettings
 from monitor.config.input import InputSettings
 from monitor.config.models import ModelSettings
 from monitor.config.operators import HttpSettings, RouteSettings
@@ -23,6 +24,7 @@ class Settings(Section):
     models: tuple[ModelSettings, ...] = Field(min_length=1)
     kafka: KafkaSettings | None = None
     state: StateSettings = StateSettings()
+    history: HistorySettings = HistorySettings()
     http: HttpSettings = HttpSettings()
     routes: tuple[RouteSettings, ...] = ()
     log: LogSettings = LogSettings()

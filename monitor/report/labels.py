@@ -1,9 +1,11 @@
 """Flags against known faults: what `replay --labels` measures.
 
 Warm-up rows are left out, and any other row that was not scored counts as not flagged. There is no point
-adjustment: each row counts for itself. A fault is an unbroken run of faulty rows in one stream.
+adjustment: each row counts for itself. A fault is an unbroken run of faulty rows in one stream. `alarm`
+finds a fault only through an alert that fires within it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -13,9 +15,12 @@ from numpy.typing import NDArray
 
 from monitor.config.models import ModelSettings
 from monitor.config.settings import Settings
+from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.records import Batch, Floats, Integers, Rows, Samples, Scores, State
 from monitor.errors import InputError
+from monitor.formats.events import Event
 from monitor.formats.intake import take
+from monitor.report.backtest import is_fault
 
 FLAGS = ("outlier", "alarm")
 
@@ -76,7 +81,7 @@ class Labels:
             batch.model, take(batch.streams, kept), times, columns, batch.values[kept], origins, modes
         )
 
-    def add(self, scores: Scores) -> None:
+    def add(self, scores: Scores, alerts: Sequence[Alert] = ()) -> None:
         rows = scores.rows
         groups = _by_stream(rows.streams)
         labels = self._labels
@@ -88,11 +93,21 @@ class Labels:
         counted = warm & ~np.isnan(labels)
         faulty = counted & (labels != 0)
         self._rows += [faulty.sum(), (counted & ~faulty).sum(), (warm & ~counted).sum()]
+        fired = np.zeros(len(rows.times), np.bool_)
+        for alert in alerts:
+            if alert.status == "firing" and is_fault(alert):
+                own = groups[alert.stream]
+                fired[own] |= rows.times[own] == to_microseconds(alert.time)
         for flag, tally in self._tallies.items():
             flagged = getattr(scores, flag) & (scores.state == State.SCORED)
+            finding = fired if flag == "alarm" else flagged
             for stream, own in groups.items():
                 own = own[counted[own]]
-                tally.add(stream, faulty[own], flagged[own], rows.times[own])
+                tally.add(stream, faulty[own], flagged[own], finding[own], rows.times[own])
+
+    def events(self) -> list[Event]:
+        faults = self._tallies["alarm"].faults
+        return [Event(fault.stream, fault.start, fault.end, note=self._column) for fault in faults]
 
     def result(self) -> Evaluation:
         faulty, normal, unlabelled = self._rows.tolist()
@@ -102,7 +117,7 @@ class Labels:
             )
         outlier, alarm = (self._tallies[flag].result(faulty, normal) for flag in FLAGS)
         return Evaluation(
-            self._column, faulty, normal, unlabelled, self._tallies["outlier"].faults, outlier, alarm
+            self._column, faulty, normal, unlabelled, len(self._tallies["alarm"].faults), outlier, alarm
         )
 
     def _held(self, stream: str, times: Integers) -> Floats:
@@ -128,19 +143,27 @@ def _by_stream(streams: list[str]) -> dict[str, Integers]:
 
 @dataclass(slots=True)
 class _Fault:
+    stream: str
     start: int  # its first row's time
+    end: int = 0
     rows: int = 0
     detected: bool = False
 
 
 class _FlagTally:
     def __init__(self) -> None:
-        self.faults = self._hits = self._false = 0
+        self.faults: list[_Fault] = []
+        self._hits = self._false = 0
         self._open: dict[str, _Fault] = {}  # by stream, the fault that its last row belongs to
         self._delays: list[tuple[int, float]] = []  # rows and seconds
 
     def add(
-        self, stream: str, faulty: NDArray[np.bool_], flagged: NDArray[np.bool_], times: Integers
+        self,
+        stream: str,
+        faulty: NDArray[np.bool_],
+        flagged: NDArray[np.bool_],
+        finding: NDArray[np.bool_],
+        times: Integers,
     ) -> None:
         if not len(faulty):
             return
@@ -150,13 +173,14 @@ class _FlagTally:
         for start, stop in (
             np.flatnonzero(np.diff(faulty, prepend=False, append=False)).reshape(-1, 2).tolist()
         ):
-            fault = continued if continued and start == 0 else _Fault(int(times[start]))
-            self.faults += fault is not continued
-            if not fault.detected and flagged[start:stop].any():
-                wait = int(flagged[start:stop].argmax())
+            fault = continued if continued and start == 0 else _Fault(stream, int(times[start]))
+            if fault is not continued:
+                self.faults.append(fault)
+            if not fault.detected and finding[start:stop].any():
+                wait = int(finding[start:stop].argmax())
                 fault.detected = True
                 self._delays.append((fault.rows + wait, (int(times[start + wait]) - fault.start) / 1e6))
-            fault.rows += stop - start
+            fault.rows, fault.end = fault.rows + stop - start, int(times[stop - 1])
             if stop == len(faulty):
                 self._open[stream] = fault
 

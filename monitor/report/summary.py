@@ -9,6 +9,7 @@ import numpy as np
 from monitor.engine.alerts import Alert, to_datetime
 from monitor.engine.records import STATE_NAMES, Outcome
 from monitor.formats.tables import Journal
+from monitor.report.backtest import Backtest
 from monitor.report.labels import Evaluation
 
 LISTED_ALERTS = 10
@@ -34,6 +35,7 @@ class Summary(msgspec.Struct, frozen=True):
     lines_left_out: dict[str, int]  # by reason
     dropped: dict[str, int]  # values, samples and records that were read but not used, by reason
     labels: Evaluation | None
+    backtest: Backtest
 
 
 class Tally:
@@ -45,7 +47,7 @@ class Tally:
         self._dropped: Counter[str] = Counter()
         self._episodes: dict[str, Episode] = {}
 
-    def add(self, outcome: Outcome) -> None:
+    def add_records(self, outcome: Outcome) -> None:
         scores, times = outcome.scores, outcome.scores.rows.times
         self._states += np.bincount(scores.state, minlength=len(STATE_NAMES))
         self._outliers += int(scores.outlier.sum())
@@ -54,7 +56,9 @@ class Tally:
         if len(times):
             ends = [*self._span, int(times.min()), int(times.max())]
             self._span = [min(ends), max(ends)]
-        for alert in outcome.alerts:
+
+    def add_alerts(self, alerts: list[Alert]) -> None:
+        for alert in alerts:
             if alert.status == "firing":
                 self._fired[alert.kind] += 1
                 if len(self._episodes) < LISTED_ALERTS:
@@ -64,7 +68,9 @@ class Tally:
                 if alert.id in self._episodes:
                     self._episodes[alert.id].resolved_at = alert.time
 
-    def summary(self, streams: int, journal: Journal, labels: Evaluation | None) -> Summary:
+    def summary(
+        self, streams: int, journal: Journal, labels: Evaluation | None, backtest: Backtest
+    ) -> Summary:
         states = dict(zip(STATE_NAMES, self._states.tolist(), strict=True))
         return Summary(
             streams=streams,
@@ -81,4 +87,5 @@ class Tally:
             lines_left_out=dict(journal.rejected),
             dropped=dict(journal.dropped + self._dropped),
             labels=labels,
+            backtest=backtest,
         )

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 from aiohttp import hdrs, web
+from yarl import URL
 
 from monitor.config.operators import HttpSettings
 from monitor.errors import MonitorError
@@ -38,7 +39,7 @@ def _not_here(stream: str) -> web.Response:
 
 class _Api:
     def __init__(self, http: HttpSettings, view: DaemonView) -> None:
-        self._token = http.token
+        self._token, self._public_url = http.token, http.public_url
         self._view = view
 
     async def status(self, request: web.Request) -> web.Response:
@@ -78,12 +79,21 @@ class _Api:
             return refusal(503, str(error))
         return _json(record, _COMMAND_STATUS[record.result])
 
+    def _is_from_own_page_or_a_program(self, request: web.Request) -> bool:
+        """Browsers mark every POST with its origin, and no page can change these headers."""
+        origin = request.headers.get(hdrs.ORIGIN)
+        if origin is None or request.headers.get("Sec-Fetch-Site") == "same-origin":
+            return True
+        public = self._public_url and str(URL(self._public_url).origin())
+        return origin in (f"http://{request.host}", f"https://{request.host}", public)
+
     def _deny(self, request: web.Request) -> web.Response | None:
         if self._token is None:
             return refusal(403, "commands are off: set http.token or MONITOR_HTTP__TOKEN for the daemon")
-        # Browsers mark every POST with its origin, and no page of ours sends commands.
-        if hdrs.ORIGIN in request.headers:
-            return refusal(403, "commands are not taken from web pages")
+        if not self._is_from_own_page_or_a_program(request):
+            return refusal(
+                403, "commands are not taken from other sites; behind a proxy, set http.public_url"
+            )
         scheme, _, given = request.headers.get(hdrs.AUTHORIZATION, "").partition(" ")
         expected = self._token.get_secret_value()
         if scheme.lower() == "bearer" and given.isascii() and hmac.compare_digest(given, expected):

@@ -13,8 +13,9 @@ from monitor.config.settings import Settings
 from monitor.engine.fleet import Fleet
 from monitor.errors import MonitorError
 from monitor.formats import hints
-from monitor.report.history import History
+from monitor.history.history import History
 from monitor.service.commit import Commit
+from monitor.service.keeping import remember
 from monitor.service.shard import Delivery, Shard
 from monitor.service.view import AuditRecord, Command, Totals
 
@@ -102,7 +103,7 @@ class Daemon:
         succeeded = await asyncio.gather(*starmap(source.commit, commits))
         for shard, commit in compress(commits, succeeded):
             self._count(commit)
-            self._remember(commit)
+            remember(self.history, commit)
             _log(shard, commit)
 
     def _count(self, commit: Commit) -> None:
@@ -115,15 +116,6 @@ class Daemon:
         totals.alerts.update((alert.kind, alert.status) for alert in commit.alerts)
         totals.refits += sum(outcome.refits for outcome in commit.outcomes)
         totals.refit_seconds += sum(outcome.refit_seconds for outcome in commit.outcomes)
-
-    def _remember(self, commit: Commit) -> None:
-        for outcome in commit.outcomes:
-            self.history.add(outcome)
-        scored = {id(alert) for outcome in commit.outcomes for alert in outcome.alerts}
-        self.history.add_alerts([alert for alert in commit.alerts if id(alert) not in scored])
-        for stream, stored in commit.streams.items():
-            if stored is None:
-                self.history.forget(stream)
 
     async def work(self, function: Callable[..., T], *arguments: object) -> T:
         """Shards are changed on one thread, so never two at once."""

@@ -14,8 +14,8 @@ from yarl import URL
 from monitor.config.operators import HttpSettings
 from monitor.config.settings import Settings
 from monitor.errors import MonitorError
-from monitor.report.history import History
 from monitor.service import api, live
+from monitor.service.instances import Instances
 from monitor.service.metrics import add_routes as add_metrics
 from monitor.service.routes import Router
 from monitor.service.view import DaemonView
@@ -31,7 +31,9 @@ _NOT_FOR_OTHER_SITES = {
 
 
 @asynccontextmanager
-async def serve(settings: Settings, view: DaemonView, history: History, router: Router) -> AsyncIterator[str]:
+async def serve(
+    settings: Settings, view: DaemonView, instances: Instances, router: Router
+) -> AsyncIterator[str]:
     """Serve until the block ends, and give the address as a URL."""
     http = settings.http
     app = web.Application(middlewares=[_known_hosts_only(http)], client_max_size=_LARGEST_REQUEST)
@@ -40,7 +42,7 @@ async def serve(settings: Settings, view: DaemonView, history: History, router: 
     app.router.add_get("/readyz", _probe(view.why_unready))
     add_metrics(app, http, view, router)
     api.add_routes(app, http, view)
-    live.add_routes(app, view, history)
+    live.add_routes(app, settings, instances)
 
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()

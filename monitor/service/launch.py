@@ -18,6 +18,8 @@ from monitor.formats.documents import MAX_MESSAGE_BYTES
 from monitor.formats.messages import Decoder
 from monitor.service import http, logs
 from monitor.service.daemon import Connector, Daemon
+from monitor.service.instances import Instances
+from monitor.service.keeping import keeping
 from monitor.service.local import source as local
 from monitor.service.local.lines import Feed, LineFeed
 from monitor.service.local.statefile import locked
@@ -76,7 +78,7 @@ async def serve(
     daemon: Daemon, feed: Feed | None = None, announce: Callable[[str], None] = lambda url: None
 ) -> None:
     settings = daemon.settings
-    router = Router(settings, daemon)
+    router, instances = Router(settings, daemon), Instances(daemon, daemon.history)
     async with AsyncExitStack() as stack:
         connect: Connector
         if settings.kafka:
@@ -87,7 +89,8 @@ async def serve(
             file = stack.enter_context(locked(settings.state.directory))
             feed = feed or LineFeed(0, MAX_MESSAGE_BYTES)
             connect = partial(local.connect, file, feed, router)
-        announce(await _listen(stack, daemon, router))
+        await stack.enter_async_context(keeping(daemon, daemon.history, instances))
+        announce(await _listen(stack, daemon, instances, router))
         await asyncio.to_thread(prepare, lambda: log.info(COMPILING))
         daemon.beat()
         tasks = [asyncio.create_task(daemon.run(connect)), asyncio.create_task(router.run())]
@@ -103,18 +106,18 @@ async def serve(
             task.result()
 
 
-async def _listen(stack: AsyncExitStack, daemon: Daemon, router: Router) -> str:
+async def _listen(stack: AsyncExitStack, daemon: Daemon, instances: Instances, router: Router) -> str:
     """An address that nobody chose is no reason to fail, so several daemons can share a machine."""
     settings = daemon.settings
     try:
-        return await stack.enter_async_context(http.serve(settings, daemon, daemon.history, router))
+        return await stack.enter_async_context(http.serve(settings, daemon, instances, router))
     except MonitorError:
         if "listen" in settings.http.model_fields_set:
             raise
     log.warning("%s is taken, so a free port is used; set http.listen to choose one", settings.http.listen)
     anywhere = settings.http.model_copy(update={"listen": f"{settings.http.host}:0"})
     moved = settings.model_copy(update={"http": anywhere})
-    return await stack.enter_async_context(http.serve(moved, daemon, daemon.history, router))
+    return await stack.enter_async_context(http.serve(moved, daemon, instances, router))
 
 
 async def _grace(daemon: Daemon) -> None:

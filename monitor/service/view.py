@@ -29,6 +29,7 @@ class Totals:
     snapshots: int = 0
     offsets_lost: int = 0
     source_up: bool = False
+    partitions: int = 1  # of the whole input, whoever owns them
 
 
 class Command(msgspec.Struct, frozen=True):

@@ -50,6 +50,9 @@ def test_a_fault_is_scored_alerted_and_measured(config, data):
     assert measured["detection_rate"] == sum(flags[600:640]) / 40 > 0.9
     assert measured["false_alarm_rate"] == (sum(flags) - sum(flags[600:640])) / 660
     assert measured["median_delay_rows"] == 0
+    fired = [row["time"] for row in rows].index(alerts[0]["time"])
+    assert summary["labels"]["alarm"]["median_delay_rows"] == fired - 600
+    assert summary["backtest"]["overall"]["median_delay_seconds"] == 60 * (fired - 600)
 
 
 def test_scores_are_those_of_the_python_class(config, data):

@@ -33,6 +33,7 @@ def test_figures_worked_by_hand(size):
     assert (outlier.detection_rate, outlier.false_alarm_rate, outlier.f1) == (2 / 6, 1 / 5, 4 / 9)
     assert (outlier.faults_detected, outlier.median_delay_rows, outlier.median_delay_seconds) == (1, 2, 120)
     assert result.alarm.detection_rate == 5 / 6  # the skipped row counts as not flagged
+    assert result.alarm.faults_detected == 0  # it was on all along
 
 
 def test_each_stream_has_its_own_faults():

@@ -1,108 +1,157 @@
+import re
+
 import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from monitor.errors import MonitorError
-from monitor.report import page as report
-from tests.support.pages import Watched, browse, traces
+from monitor.report import report
+from tests.support.files import command, save
+from tests.support.pages import PHONE, browse, drag, traces
+
+START = np.datetime64("2026-03-01T00:00:00")
+SWING, STEP = slice(20_000, 20_120), slice(41_000, 41_300)  # faults of `y` and of `z`, in minutes
+ACTUAL = "#diagnosis .actual-chart"
 
 
-def written(watched, folder):
-    report.write_report(folder / "report.html", watched.history, watched.fleet)
-    return (folder / "report.html").as_uri()
+def written(folder, streams, minutes, *arguments, tags=("u", "y", "z"), faults=(SWING, STEP), config=""):
+    """The report's address, and the values of the first stream, which alone has faults."""
+    random, lines, first = np.random.default_rng(0), [], None
+    times = np.datetime_as_string(START + 60 * np.arange(minutes))
+    for stream in streams:
+        u, *noise = random.normal(size=(3, minutes))
+        values, label = (
+            np.column_stack([u, 2 * u + 0.1 * noise[0], 0.1 * noise[1] - u]),
+            np.zeros(minutes, int),
+        )
+        if first is None:
+            values[faults[0], 1] += 3 + np.sin(np.arange(minutes)[faults[0]])
+            values[faults[1], 2] += 10
+            label[faults[0]], first = 1, values.round(3)
+        quoted = stream.replace('"', '""')
+        rows = zip(times, values.round(3).tolist(), label.tolist(), strict=True)
+        lines += [f'"{quoted}",{time}Z,{u},{y},{z},{fault}\n' for time, (u, y, z), fault in rows]
+    data = save(folder, f"stream,time,{','.join(tags)},fault\n{''.join(lines)}x,never,1,2,3,0\n", "plant.csv")
+    model = f"[[models]]\ninputs = {[tags[0]]}\noutputs = {list(tags[1:])}\n"
+    model += "warmup = 200\nfalse_alert_interval = 1e9\n"
+    command(
+        "replay",
+        "-c",
+        save(folder, model + config, "c.toml"),
+        data,
+        "--report",
+        folder / "r.html",
+        *arguments,
+    )
+    return (folder / "r.html").as_uri(), first
 
 
-async def test_a_report_leads_from_the_fleet_to_the_faulty_sensor(tmp_path):
-    async with browse(written(Watched(["west", "east", "back"]).run_to(690), tmp_path)) as page:
-        await expect(page.locator("#streams .name")).to_have_text(["west", "back", "east"])
-        await expect(page.locator("#streams .badge")).to_have_text(["Process alert", "Normal", "Normal"])
-        await page.get_by_role("link", name="west").click()
-        await expect(page.locator("#banner")).to_contain_text("top_temp_c")
-
-        control = await traces(page, "#control")
-        score, limit = (np.array(control[name]["y"], float) for name in ("Score", "Limit"))
-        assert (score > limit)[600:].mean() > 0.9 > 0.2 > (score > limit)[500:600].mean()
-        assert control["Score"]["x"][600] == "2026-03-01T08:10:00.000"
-        (band,) = (trace for name, trace in control.items() if name.endswith("alert"))
-        assert "2026-03-01T08:09:30" < band["x"][0] < "2026-03-01T08:10:30"
-
-        await expect(page.locator("#tags figcaption").first).to_contain_text("top_temp_c")
-        suspect = await traces(page, "#tags figure:first-child .chart")
-        onset = suspect["Actual"]["x"].index("2026-03-01T08:10:00.000")
-        assert onset < 300  # close up
-        assert suspect["Actual"]["y"][onset] - suspect["Expected"]["y"][onset] == pytest.approx(3, abs=0.6)
-
-        scatter = await traces(page, "#scatter")
-        assert len(scatter["Normal"]["x"]) + len(scatter["In alarm"]["x"]) == 190
-        await expect(page.locator(".probability:has(.point)")).to_have_count(3)
-        await expect(page.locator("#pairs tr").first).to_contain_text("0.9")
-        await expect(page.locator("#output-weights .ytick")).to_have_count(6)
+@pytest.fixture(scope="module")
+def long_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    events = save(folder, "start,end,tags,note\n2026-03-05,2026-03-05,u,unseen\n", "events.csv")
+    zone = '[input]\ntimezone = "Europe/Berlin"\n'
+    return written(folder, ["kiln"], 60_000, "--labels", "fault", "--events", events, config=zone)
 
 
-async def test_charts_over_time_zoom_together_and_any_tag_can_be_shown(tmp_path):
-    async with browse(written(Watched(["only"]).run_to(1000), tmp_path)) as page:
-        await expect(page.locator("#name")).to_have_text("only")
-        await expect(page.locator("#alerts")).not_to_contain_text("Still firing")
-        await traces(page, "#control")
-        box = await page.locator("#control .nsewdrag").first.bounding_box()
-        await page.mouse.move(box["x"] + box["width"] * 0.5, box["y"] + 50)
-        await page.mouse.down()
-        await page.mouse.move(box["x"] + box["width"] * 0.75, box["y"] + 50, steps=3)
-        await page.mouse.up()
-        await expect(page.locator("#whole")).to_be_enabled()
-        await page.select_option("#extra-tag", "steam_t_h")
-        await expect(page.locator("#tags figcaption").first).to_have_text("steam_t_h")
-        steam = (await traces(page, "#tags figure:first-child .chart"))["Actual"]
-        assert len(steam["y"]) == pytest.approx(250, abs=8)
-        assert steam["x"][0].startswith("2026-03-01T08:08:")
-        assert np.mean(steam["y"]) == pytest.approx(9.5, abs=1)
+async def test_a_long_report_draws_summaries_as_bands_and_every_record_near_an_alert(long_run):
+    url, values = long_run
+    async with browse(url) as page:
+        await expect(page.locator("#alerts tbody tr")).to_have_text(
+            [re.compile("z"), re.compile("y")]
+        )  # by size
+        await expect(page.locator("#sources")).to_contain_text(
+            re.compile("plant.csv.*60,000 records.*1 bad time")
+        )
+        await expect(page.locator("#stream-figures")).to_contain_text(
+            re.compile(r"in alert0\.\d%.*Found1Missed1False1")
+        )
+        whole = await traces(page, ACTUAL)
+        assert "Actual" not in whole and {"Event, found", "Event, missed"} < whole.keys()
+        assert max(filter(None, whole["Lowest to highest"]["y"])) == pytest.approx(
+            values[:, 2].max(), abs=0.01
+        )
 
-        await page.click("#whole")
-        assert len((await traces(page, "#control"))["Score"]["x"]) == 1000
-        await page.locator("#alerts tr").last.click()
-        assert 200 < len((await traces(page, "#control"))["Score"]["x"]) < 800
+        await page.locator("#alerts a").last.click()
+        await expect(page.locator(".fault .ending")).to_contain_text("Ended because")
+        await expect(page.locator("#diagnosis figcaption").first).to_contain_text("y")
+        actual = (await traces(page, ACTUAL))["Actual"]
+        onset = actual["x"].index("2026-03-14T22:20:00.000")  # in Berlin
+        assert actual["y"][onset : onset + 120] == pytest.approx(values[SWING, 1], abs=0.001)
+        await page.get_by_role("link", name="Show UTC").click()
+        await expect(page.locator("#zone")).to_contain_text("Times in UTC")
+        assert (await traces(page, ACTUAL))["Actual"]["x"][onset] == "2026-03-14T21:20:00.000"
+
+        # Far from any alert there are no records, so no line may be drawn through them.
+        await page.goto(f"{url}#stream=kiln&from=2026-03-10T00:00Z&to=2026-03-10T00:10Z")
+        await expect(page.locator("#window")).to_contain_text("Bands give")
+        assert "Actual" not in await traces(page, ACTUAL)
 
 
-async def test_names_stay_text(tmp_path):
-    stream = "</script><!--<script><img src=x> a&b=#?/../%41 \"'"
-    tags = [
-        "__proto__",
-        "{{ 7 * 7 }}",
-        "$x^2$",
-        "<b>t</b>",
-        "<a href='x'>a</a>",
-        "&amp;",
-        "%{x}",
-        "1<br>2",
-        "温度",
-    ]
-    async with browse(written(Watched([stream, "other"], tags).run_to(690), tmp_path)) as page:
-        await page.get_by_role("link", name=stream).click()
-        await expect(page.locator("#name")).to_have_text(stream)
-        await expect(page.locator("#banner")).to_contain_text("<b>t</b>")
-        await expect(page.locator("#tags figcaption").first).to_contain_text("<b>t</b>")
-        await expect(page.locator("#extra-tag option")).to_have_text(["Show another tag…", *tags])
-        await traces(page, "#output-weights")
-        labels = await page.locator("#output-weights .ytick").all_text_contents()
-        assert sorted(label.strip() for label in labels) == sorted(tags[3:])
+async def test_zooming_shows_that_stretch_s_tags_and_a_link_keeps_it(long_run):
+    async with browse(long_run[0]) as page:
+        await expect(page.locator("#diagnosis figcaption").first).to_contain_text("z")
+        await drag(page, "#control", 0.32, 0.35)
+        await expect(page.locator("#diagnosis figcaption").first).to_contain_text("y")
+        window = await page.locator("#window strong").text_content()
+        assert "2026-03-14" < window < "2026-03-15"
+        await page.reload()
+        await expect(page.locator("#window strong")).to_have_text(window)
+        await expect(page.locator("#diagnosis figcaption").first).to_contain_text("y")
+
+        await page.locator("#events a").first.click()
+        await expect(page.locator("#others")).to_contain_text(re.compile("missed.*unseen"))
+        await expect(page.locator(".tag")).to_have_attribute("data-tag", "u")
+
+        await page.evaluate("""addEventListener("beforeprint", () => window.widths = [
+            ...document.querySelectorAll(".main-svg, table")
+        ].map((each) => each.getBoundingClientRect().right))""")
+        await page.pdf(format="A4")
+        assert 600 < max(await page.evaluate("widths")) <= 700  # the page's width within its margins
+
+
+async def test_names_stay_text_and_whole_and_nothing_lies_off_a_phone_s_screen(tmp_path):
+    stream = "</script><!--<script><img src=x> a&b=#?/../%41 \"' Öfen/" + "long" * 20
+    tags = ["__proto__", "<b>t</b>&amp;%{x}{{7*7}}" + "温度" * 30, "<a href='x'>a</a>"]
+    url, _ = written(
+        tmp_path, [stream + "1", stream + "2", "other"], 400, tags=tags, faults=(slice(300, 400), slice(0))
+    )
+    overflowing = """[...document.querySelectorAll("main *:not(.chart *)")].filter(
+        (each) => each.getBoundingClientRect().right > 390).map((each) => each.outerHTML.slice(0, 80))"""
+    async with browse(url, PHONE) as page:
+        await page.fill("#search", "  oFEN  long ")
+        await expect(page.locator("#streams td.name")).to_have_text([stream + "1", stream + "2"])
+        await expect(page.locator("#streams .badge").first).to_be_in_viewport(ratio=1)
+        assert await page.evaluate(overflowing) == []
+        await page.get_by_role("link", name=stream + "1").click()
+        await expect(page.locator("#name")).to_have_text(stream + "1")
+        await expect(page.locator("#diagnosis figcaption").first).to_contain_text(tags[1])
+        assert sorted(await page.locator("#tags a").all_text_contents()) == sorted(tags)
+        await traces(page, ".pair-chart")
         assert await page.locator("img, b, svg a").count() == 0
+        assert await page.evaluate(overflowing) == []
+
+        await page.locator(ACTUAL).first.scroll_into_view_if_needed()
+        box, address = await page.locator(ACTUAL).first.bounding_box(), page.url
+        before, finger = await page.evaluate("scrollY"), await page.context.new_cdp_session(page)
+        for step, kind in enumerate(["touchStart", *["touchMove"] * 6]):
+            points = [{"x": 150 + 5 * step, "y": box["y"] + 150 - 20 * step}]
+            await finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        await finger.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        await page.wait_for_function(f"() => scrollY > {before + 50}")
+        assert page.url == address
 
 
-async def test_a_large_report_lists_every_stream_and_says_which_it_does_not_chart(tmp_path, monkeypatch):
+async def test_a_large_report_lists_every_stream_and_says_what_it_has_no_room_for(tmp_path, monkeypatch):
     monkeypatch.setattr(report, "CHARTED_STREAMS", 60)
-    async with browse(written(Watched([f"unit-{i}" for i in range(120)]).run_to(5), tmp_path)) as page:
-        await page.click("#next")
-        await expect(page.locator("#shown")).to_contain_text("51 to 100 of 120")
-        await page.get_by_role("link", name="unit-50").click()
-        await expect(page.locator("#state")).to_have_text("Learning 1%")
-        await expect(page.locator("#tags .trace").first).to_be_attached()
+    monkeypatch.setattr(report, "CHARTED_BYTES", 300_000)
+    url, _ = written(tmp_path, [f"unit-{i}" for i in range(70)], 300, faults=(slice(240, 300), slice(0)))
+    packed = re.findall(r'id="data-stream-\d+">([^<]*)', (tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert 200_000 < sum(map(len, packed)) <= 300_000
+    async with browse(url) as page:
+        await page.get_by_role("link", name="unit-0").click()
+        await expect(page.locator(".fault")).to_contain_text("no room for the single records")
         await page.go_back()
-        await page.fill("#search", "UNIT-119")
-        await expect(page.locator("#streams .name")).to_have_text(["unit-119"])
-        await page.get_by_role("link", name="unit-119").click()
-        await expect(page.locator("#banner")).to_contain_text("no charts of this stream")
-
-
-def test_a_report_that_cannot_be_written_says_why(tmp_path):
-    with pytest.raises(MonitorError, match=r"cannot write the report .* No such file"):
-        written(Watched(["a"]), tmp_path / "absent")
+        await page.get_by_role("link", name="Next").click()
+        await expect(page.locator("#paging")).to_contain_text("51 to 70 of 70")
+        await page.get_by_role("link", name="unit-69").click()
+        await expect(page.locator("#notice")).to_contain_text("no charts of this stream")

@@ -92,17 +92,32 @@ async def test_any_stream_name_has_its_status_model_and_commands(view):
         (TOKEN, "POST", {"Authorization": "Bearer wröng"}, 401),
         (TOKEN, "POST", {"Authorization": f"Bearer {TOKEN[:-1]}"}, 401),
         (TOKEN, "POST", BEARER | {"Origin": "https://other.test"}, 403),
+        (TOKEN, "POST", BEARER | {"Origin": "http://127.0.0.1:1", "Sec-Fetch-Site": "same-site"}, 403),
+        (TOKEN, "POST", BEARER | {"Origin": "null"}, 403),
         (TOKEN, "GET", BEARER, 405),
         (TOKEN, "OPTIONS", {"Origin": "https://other.test", "Access-Control-Request-Method": "POST"}, 405),
     ],
 )
-async def test_a_command_needs_the_token_and_no_page_can_send_one(token, method, headers, expected, caplog):
+async def test_a_command_needs_the_token_and_no_other_site_can_send_one(
+    token, method, headers, expected, caplog
+):
     caplog.set_level("DEBUG")
     view = View()
     async with serving(view, token=token) as url:
         status, text, _ = await call(method, f"{url}/api/v1/baseline", json=HOLD, headers=headers)
     assert (status, view.commands) == (expected, [])
     assert TOKEN[:-1] not in text + caplog.text
+
+
+async def test_the_page_may_send_commands_through_a_proxy(view):
+    async with serving(view, token=TOKEN, public_url="https://plant.test/monitor") as url:
+        for headers in (
+            {"Origin": "https://plant.test"},
+            {"Origin": "http://plant.test", "Host": "plant.test"},
+        ):
+            assert (await call("POST", f"{url}/api/v1/baseline", json=HOLD, headers=BEARER | headers))[
+                0
+            ] == 200
 
 
 @pytest.mark.parametrize(

@@ -1,72 +1,134 @@
+import json
+import re
+
+import aiohttp
 import pytest
-from aiohttp import web
-from aiohttp.test_utils import TestClient, TestServer
 from playwright.async_api import expect
 
-from monitor.service.live import add_routes
-from tests.support.pages import Watched, browse, traces
+from tests.support.daemon import Running, plant_messages, write_config
+from tests.support.operators import get
+from tests.support.pages import Watched, browse, refreshed, traces
 
 ODD_NAME = "west<i>end</i>/#1 & 2+"
+TOKEN = "s3cret"
+ACTUAL = "#diagnosis .actual-chart"
 
 
 @pytest.fixture
 def watched():
-    return Watched([ODD_NAME, "east"])
+    return Watched([ODD_NAME, "Süd"], fault=(600, 10_000), http={"token": TOKEN})
 
 
-@pytest.fixture
-async def client(watched):
-    app = web.Application()
-    add_routes(app, watched, watched.history)
-    async with TestClient(TestServer(app)) as client:
-        yield client
-
-
-async def test_the_page_follows_the_daemon_and_says_when_it_is_out_of_date(watched, client):
-    watched.run_to(590)
-    async with browse(str(client.make_url("/")), tolerated=["net::ERR_"]) as page:
-        await expect(page.locator("#streams .name")).to_have_text(["east", ODD_NAME])
-        await page.get_by_role("link", name=ODD_NAME).click()
-        assert len((await traces(page, "#control"))["Score"]["x"]) == 590
-        await page.select_option("#pair", "Pair 2")
-
+async def test_the_page_follows_a_fault_and_keeps_the_reader_s_place(watched):
+    async with watched.run_to(590).serving() as url, browse(url) as page:
+        await expect(page.locator("#streams td.name")).to_have_text(["Süd", ODD_NAME])
+        await page.get_by_role("link", name=ODD_NAME).focus()
         watched.run_to(690)
-        await expect(page.locator("#banner")).to_contain_text("top_temp_c")
-        assert len((await traces(page, "#control"))["Score"]["x"]) == 690
-        await expect(page.locator("#output-caption")).to_contain_text("pair 2")
-        await page.select_option("#extra-tag", "steam_t_h")
-        await expect(page.locator("#tags figcaption").first).to_have_text("steam_t_h")
-        steam = (await traces(page, "#tags figure:first-child .chart"))["Actual"]
-        assert steam["y"][-1] == pytest.approx(9.5, abs=1.5)
-        await page.go_back()
-        await expect(page.locator("#streams .name")).to_have_text([ODD_NAME, "east"])
+        await refreshed(page)
+        await expect(page.locator("#streams td.name")).to_have_text([ODD_NAME, "Süd"])
+        await page.keyboard.press("Enter")
+        await expect(page.locator(".fault h2").first).to_contain_text("Since 2026-03-01 08:")
 
-        await client.server.close()
-        await expect(page.locator("#connection")).to_contain_text("out of date")
+        await page.locator("#alerts a").first.click()
+        await expect(page).to_have_url(re.compile("alert="))
+        await page.locator(".fault p").first.select_text()
+        selected = await page.evaluate("getSelection().toString()")
+        watched.run_to(800)
+        await refreshed(page)
+        assert await page.evaluate("getSelection().toString()") == selected != ""
+        assert (await traces(page, ACTUAL))["Actual"]["x"][-1] == "2026-03-01T08:13:19.000"
+        await expect(page.locator("#connection")).to_contain_text("Live")
 
-
-async def test_the_page_may_run_only_its_own_code(client):
-    policy = (await client.get("/")).headers["Content-Security-Policy"]
-    assert "default-src 'none'" in policy
-    assert "frame-ancestors 'none'" in policy
-    assert "unsafe" not in policy
-
-
-async def test_the_chart_library_is_sent_once(client):
-    first = await client.get("/live/plotly.js")
-    assert b"plotly.js v" in await first.read()
-    again = await client.get("/live/plotly.js", headers={"If-None-Match": first.headers["ETag"]})
-    assert (first.status, again.status) == (200, 304)
+        await page.get_by_role("link", name="Earlier").click()
+        await expect(page.locator("#connection")).to_contain_text("past stretch")
+        await page.get_by_role("link", name="Back to now").click()
+        await expect(page.locator("#connection")).to_contain_text("Live")
 
 
-async def test_an_alert_from_before_a_restart_is_shown_without_any_history(watched, client):
+async def test_the_page_never_looks_well_when_it_cannot_know(watched):
+    watched.owned, watched.unready = [], "starting"
+    async with watched.serving() as url, browse(url, tolerated=["net::ERR_"]) as page:
+        await expect(page.locator("#problem")).to_contain_text("starting")
+        await expect(page.locator("#fleet-figures dd")).to_have_text(["Unknown"] * 3)
+        await page.goto(f"{url}/#stream=Süd")
+        await expect(page.locator("#notice")).to_contain_text("cannot be shown now")
+
+        watched.run_to(550).owned, watched.unready = [watched.fleet], None
+        await refreshed(page)
+        await expect(page.locator("#state")).to_have_text("Normal")
+        await page.route("**/live/stream*", lambda route: route.abort())
+        await refreshed(page)
+        await page.locator("#model").scroll_into_view_if_needed()
+        await expect(page.get_by_text("does not answer")).to_be_in_viewport()
+        await expect(page.locator("#state")).to_have_text("Unknown")
+        await expect(page.locator("header")).not_to_contain_text("Live")
+
+
+async def test_an_operator_acts_with_the_token_and_sees_the_trail(watched):
+    async def send(button, reason, token=TOKEN):
+        await page.get_by_role("button", name=button).first.click()
+        await page.get_by_label("Reason").fill(reason)
+        await page.get_by_label("Token").fill(token)
+        await page.keyboard.press("Enter")
+
+    async with watched.run_to(900).serving() as url, browse(url, tolerated=["401", "409"]) as page:
+        await page.get_by_role("link", name=ODD_NAME).click()
+        for token, answer in (("wrong", "token is missing or wrong"), (TOKEN, "Refused")):
+            await send("Roll back…", "too early", token)
+            await expect(page.locator("#command-answer")).to_contain_text(answer)
+            await page.keyboard.press("Escape")
+        await send("Accept…", "new <b>thermocouple</b>")
+        await expect(page.locator("#alerts")).to_contain_text("accepted")
+        assert not watched.fleet.open_alerts()
+        await send("Hold learning…", "trial")
+        await expect(page.locator("#state")).to_contain_text("Learning held")
+        await expect(page.locator("#audit td.wide")).to_contain_text(
+            ["trial", "new <b>thermocouple</b>", "too early"]
+        )
+        watched.run_to(950)
+        await refreshed(page)
+        control = await traces(page, "#control")
+        assert [text.strip() for text in control["Command"]["text"] if text] == ["Accepted", "Held"]
+        assert control["Learning held"]["x"][0] == "2026-03-01T08:14:59.000"
+
+
+async def test_history_outlasts_a_kill_and_a_damaged_file_stops_nothing(tmp_path):
+    async def shown(daemon):
+        await daemon.ready()
+        return json.loads(daemon.get("/live/stream?name=column-1&tag=top_temp_c")[1])["view"]
+
+    config = write_config(tmp_path)
+    with Running(config) as daemon:
+        daemon.feed(plant_messages(1, 1000))
+        await daemon.consumed(1000)
+        before = await shown(daemon)
+    with Running(config) as daemon:
+        assert await shown(daemon) == before
+    assert len(before["trace"]["records"]["time"]) == 1000 and before["alerts"]
+    (tmp_path / "state/history.sqlite").write_bytes(b"damaged" * 100)
+    with Running(config) as daemon:
+        assert (await shown(daemon))["status"]["records"] == 1000
+        assert "history stays in memory" in daemon.log
+
+
+async def test_what_the_page_is_served(watched):
     watched.run_to(690).history.forget(ODD_NAME)
-    view = await (await client.get("/live/stream", params={"name": ODD_NAME})).json()
-    assert view["trace"] is None
-    assert ("process", None) in [(alert["kind"], alert["end"]) for alert in view["alerts"]]
+    async with watched.serving() as url, aiohttp.ClientSession(url) as client:
+        policy = (await client.get("/")).headers["Content-Security-Policy"]
+        assert (
+            "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+        )
 
+        first = await client.get("/live/plotly.js")
+        assert b"plotly.js v" in await first.read()
+        again = await client.get("/live/plotly.js", headers={"If-None-Match": first.headers["ETag"]})
+        assert (first.status, again.status) == (200, 304)
 
-async def test_bad_requests_are_refused(client):
-    assert (await client.get("/live/stream?name=unknown")).status == 404
-    assert (await client.get("/live/fleet?offset=-1")).status == 400
-    assert (await (await client.get("/live/fleet")).json())["rows"] == []
+        without_history = (await get(f"{url}/live/stream", name=ODD_NAME))["view"]
+        assert ("process", True) in [(alert["kind"], alert["firing"]) for alert in without_history["alerts"]]
+        assert await get(f"{url}/live/stream", name="unknown") == {"view": None, "problem": None}
+        assert [
+            row["stream"] for row in (await get(f"{url}/live/fleet", search=" SUD "))["view"]["rows"]
+        ] == ["Süd"]
+        for query in ("fleet?offset=-1", "stream?start=nan", "stream?end=x"):
+            assert (await client.get(f"/live/{query}")).status == 400

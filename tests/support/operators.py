@@ -17,8 +17,9 @@ from monitor.engine.alerts import Alert, Suspect
 from monitor.engine.fleet import Fleet
 from monitor.engine.records import Rows
 from monitor.errors import CommandRefusedError
-from monitor.report.history import History
+from monitor.history.history import History
 from monitor.service.http import serve
+from monitor.service.instances import Instances
 from monitor.service.routes import Router
 from monitor.service.view import AuditRecord, Totals
 from tests.support.needs import free_port, program
@@ -190,7 +191,7 @@ async def serving(view, **http):
     config = settings(
         http={"listen": "127.0.0.1:0", **http}, routes=[{"kind": "webhook", "urls": [Hook().url]}]
     )
-    async with serve(config, view, History(config), Router(config, view)) as url:
+    async with serve(config, view, Instances(view, History(config)), Router(config, view)) as url:
         yield url
 
 

@@ -58,6 +58,7 @@ class KafkaSource:
         self.shards: list[Shard] = []
         self._kafka, self._daemon, self._totals = kafka, daemon, daemon.totals
         self._member, self._control, self._counts = member, control, counts
+        self._totals.partitions = sum(counts[topic] for topic in kafka.topics)
         self._partitions: dict[TopicPartition, Partition] = {}
         self._failures: dict[TopicPartition, Exception] = {}
         self._commons = Commons(daemon.settings, daemon.totals)
@@ -129,8 +130,6 @@ class KafkaSource:
             if self._member.partition_count(topic) > self._counts[topic]:
                 raise OutageError(f"the topic {topic!r} has gained partitions")
         lost = self._partitions.keys() - assigned
-        for stream in (name for where in lost for name in self._partitions[where].shard.fleet.names()):
-            self._daemon.history.forget(stream)
         await asyncio.gather(*map(self._release, lost | self._failures.keys()))
         for shard in self.shards:  # they keep their memory; if one had another owner meanwhile, this fails
             shard.commit_soon()

@@ -72,9 +72,13 @@ async def create_topic(
     kafka: KafkaSettings, name: str, partitions: int = 1, *, compacted: bool = False
 ) -> None:
     """Unless it exists."""
+    await ensure(kafka, Wanted(name, partitions, COMPACTED if compacted else {}))
+
+
+async def ensure(kafka: KafkaSettings, topic: Wanted) -> None:
     async with clients.admin(kafka) as admin:
-        if name not in await _partition_counts(admin):
-            await create(admin, [Wanted(name, partitions, COMPACTED if compacted else {})])
+        if topic.name not in await _partition_counts(admin):
+            await create(admin, [topic])
 
 
 async def create(

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 
 import aiohttp
 import pytest
@@ -85,10 +86,11 @@ async def test_an_operator_acts_with_the_token_and_sees_the_trail(watched):
         await expect(page.locator("#audit td.wide")).to_contain_text(
             ["trial", "new <b>thermocouple</b>", "too early"]
         )
-        watched.run_to(950)
+        watched.run_to(950).history.add_events(watched.fleet.mark_silent(ODD_NAME, time.time_ns() // 1000))
         await refreshed(page)
         control = await traces(page, "#control")
-        assert [text.strip() for text in control["Command"]["text"] if text] == ["Accepted", "Held"]
+        await expect(page.locator("#control .annotation")).to_have_text(["Accepted", "Held"])
+        assert control["Silence"]["x"][0] == "2026-03-01T08:15:49.000"
         assert control["Learning held"]["x"][0] == "2026-03-01T08:14:59.000"
 
 

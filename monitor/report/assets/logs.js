@@ -70,7 +70,7 @@ function showEvents({ events }, { event: chosen }) {
 
 function showAudit({ marks }) {
   const columns = [
-    ["Asked", "", ({ asked }) => stamp(asked)],
+    ["Asked", "time", ({ asked }) => stamp(asked)],
     ["Command", "name", ({ action, tag }) => ACTIONS[action].label + (tag === null ? "" : ` ${tag}`)],
     ["Result", "bare", ({ done }) => (done ? badge("idle", "Done") : badge("warning", "Refused"))],
     ["By", "words", ({ by }) => by],

@@ -3,6 +3,7 @@
 const MOST_RECORDS = 4000; // beyond which bands say more, if there are enough of them
 const FEWEST_RUNS = 100;
 const DOTTED_RECORDS = 120;
+const LABELLED_COMMANDS = 12;
 const MARK_WORDS = { accept: "Accepted", rollback: "Rolled back", hold: "Held", resume: "Resumed" };
 
 // Consecutive items in lists of their own, parted wherever `parts(before, item)` holds.
@@ -49,6 +50,9 @@ class Timeline {
       b.start > runs.first[b.i] ||
       clocksGoBack(a.start, b.start);
     this.runs = grouped(pieces, parted);
+    this.commands = view.marks.filter(
+      ({ done, time }) => done && time !== null && time >= from && time <= to,
+    );
     this.recordCount = drawn.filter((i) => time[i] >= from && time[i] <= to).length;
     this.longestRun = Math.max(0, ...pieces.map(({ i }) => runs.records[i]));
   }
@@ -175,21 +179,11 @@ class Timeline {
         start: all[0].time,
         end: all.at(-1).action === "resume" ? all.at(-1).time : this.to,
       }));
-    const shown = done.filter(({ time }) => time >= this.from && time <= this.to);
-    const middle = (this.from + this.to) / 2;
-    const commands = {
-      ...line(
-        "Command",
-        joined(shown.map(({ time }) => Array(3).fill(clock().wall(time)))),
-        joined(shown.map(() => [0, 0.02, 1])),
-        "ink",
-        { dash: "dot", width: 1 },
-      ),
-      mode: shown.length > 12 ? "lines" : "lines+text",
-      text: joined(shown.map(({ action }) => ["", ` ${MARK_WORDS[action]} `, ""])),
-      textposition: joined(shown.map(({ time }) => Array(3).fill(time < middle ? "top right" : "top left"))),
-      hoverinfo: "skip",
-    };
+    const uprights = joined(this.commands.map(({ time }) => [time, time])).map((time) => clock().wall(time));
+    const commands = line("Command", uprights, joined(this.commands.map(() => [0, 1])), "ink", {
+      dash: "dot",
+      width: 1,
+    });
     const bySeverity = ["info", "warning", "critical"].map((severity) => {
       const alike = own.filter((alert) => alert.severity === severity);
       const spans = alike.map((alert) => ({ start: alert.start, end: endOf(alert, this.view) }));
@@ -209,7 +203,7 @@ class Timeline {
       this.spans("Event, not watched", "muted", eventsThat("unwatched"), strip),
       this.spans("Event, missed", "missed", eventsThat("missed"), strip),
       this.spans("Event, found", "normal", eventsThat("found"), strip),
-      commands,
+      { ...commands, hoverinfo: "skip" },
     ];
   }
 
@@ -239,6 +233,18 @@ class Timeline {
           ticklabelstandoff: 4,
           ...yaxis,
         }),
+        annotations: (this.commands.length > LABELLED_COMMANDS ? [] : this.commands).map(
+          ({ action, time }, i) => ({
+            text: MARK_WORDS[action],
+            x: clock().wall(time),
+            y: 0.93 - 0.1 * (i % 3),
+            yref: "paper",
+            xanchor: time < (this.from + this.to) / 2 ? "left" : "right",
+            yanchor: "top",
+            showarrow: false,
+            bgcolor: "#ffffffcc",
+          }),
+        ),
         hovermode: "x unified",
         margin: { l: 52, r: 16, t: 6, b: 38 },
       },

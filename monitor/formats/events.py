@@ -16,6 +16,7 @@ from monitor.formats.times import BAD_TIME, TimeReader
 
 MOST_CHARACTERS = 16 * 2**20
 _DELIMITERS = ",;\t|"
+_DAY_NUMBER = re.compile(r"[345]\d{4}([.,]\d+)?")
 _NOTES = ("note", "description", "name", "event", "comment")
 
 
@@ -36,6 +37,8 @@ def read_events(path: Path, settings: Settings) -> list[Event]:
 
     def time(line: int, side: str) -> int:
         stamp, place = rows[line][side], f"{path} line {line}"
+        if _DAY_NUMBER.fullmatch(stamp):
+            raise InputError(f"{place}: {stamp!r} looks like a spreadsheet's day number; format it as a date")
         day_first, month_first = respell(stamp)
         if day_first != month_first and not (order or customary_order(stamp)):
             raise InputError(

@@ -87,7 +87,7 @@ class History:
     @property
     def is_due(self) -> bool:
         patience = max(1.0, len(self._store.series) / _STREAMS_A_SECOND)
-        return self.is_full or time.monotonic() - self._flushed_at >= patience
+        return time.monotonic() - self._flushed_at >= patience
 
     def flush(self) -> None:
         """A failure costs the charts what was waiting, and nothing else."""

@@ -105,7 +105,7 @@ class Store:
         try:
             with self.database:
                 yield
-        except sqlite3.Error:
+        except Exception:
             self._load()
             raise
 

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from monitor.history.history import History
@@ -15,6 +15,8 @@ from monitor.service.view import AuditRecord, DaemonView
 log = logging.getLogger(__name__)
 
 FILE_NAME = "history.sqlite"
+
+Worker = Callable[[Callable[[], None]], Awaitable[None]]
 
 
 def remember(history: History, commit: Commit) -> None:
@@ -43,11 +45,15 @@ def mark_of(record: AuditRecord) -> Mark:
 
 
 @asynccontextmanager
-async def keeping(view: DaemonView, history: History, instances: Instances) -> AsyncIterator[None]:
+async def keeping(
+    view: DaemonView, history: History, instances: Instances, scoring: Worker
+) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         await asyncio.to_thread(_open, history)
         stack.push_async_callback(asyncio.to_thread, history.close)
-        stack.callback(asyncio.create_task(_flush(history)).cancel)
+        stack.callback(asyncio.create_task(_flush(history, lambda: history.is_due, asyncio.to_thread)).cancel)
+        # Beside a busy scoring thread, SQLite waits for the GIL after each block and would fall behind.
+        stack.callback(asyncio.create_task(_flush(history, lambda: history.is_full, scoring)).cancel)
         if kafka := history.settings.kafka:
             from monitor.service.kafka.archive import Archive
             from monitor.service.kafka.relay import Relay
@@ -73,8 +79,11 @@ def _open(history: History) -> None:
             )
 
 
-async def _flush(history: History) -> None:
+async def _flush(history: History, when: Callable[[], bool], worker: Worker) -> None:
     while True:
-        if history.is_due:
-            await asyncio.to_thread(history.flush)
+        try:
+            if when():
+                await worker(history.flush)
+        except Exception:
+            log.exception("cannot write history, so the charts will have a gap")
         await asyncio.sleep(0.1)

@@ -89,7 +89,7 @@ async def serve(
             file = stack.enter_context(locked(settings.state.directory))
             feed = feed or LineFeed(0, MAX_MESSAGE_BYTES)
             connect = partial(local.connect, file, feed, router)
-        await stack.enter_async_context(keeping(daemon, daemon.history, instances))
+        await stack.enter_async_context(keeping(daemon, daemon.history, instances, daemon.work))
         announce(await _listen(stack, daemon, instances, router))
         await asyncio.to_thread(prepare, lambda: log.info(COMPILING))
         daemon.beat()

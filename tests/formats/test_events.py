@@ -36,6 +36,7 @@ def test_a_date_alone_includes_its_day(tmp_path):
     ("text", "message"),
     [
         ("from,to\n2026-03-02,2026-03-03\n", "needs the columns 'start' and 'end'"),
+        ("start,end\n46083.33,46095\n", "spreadsheet's day number"),
         ("", "needs the columns"),
         ("start,end\n2026-03-02,\n", "line 2: the end ''"),
         ("start,end\n2026-03-02,2026-03-01\n", "ends before it starts"),

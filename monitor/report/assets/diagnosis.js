@@ -91,7 +91,7 @@ function showDiagnosis(view, { suspects, others, event }, timeline) {
     ? `Event from ${stamp(event.start)} to ${stamp(event.end)}: ${eventResult(event).toLowerCase()}`
     : picked
       ? "Chosen tag"
-      : "Tags that departed most";
+      : `Tags that depart most${LIVE ? " now" : ""}`;
   const charts =
     (others.length > 0 || event) &&
     element(

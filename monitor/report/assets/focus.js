@@ -72,17 +72,23 @@ function focusOf(view) {
   let others = modelled([...new Set([place.get("tag"), ...(event?.tags ?? [])])]).slice(0, CHARTED_TAGS);
   if (!blamed.length && !others.length) {
     const stretch = event ? [event.start, event.end] : zoom;
-    others = (stretch && !LIVE ? departedMost(view, stretch) : rankedTags(view)).slice(0, 2);
-    // Charts that swapped places at each refresh could not be read.
-    if (LIVE) others = modelled((steadyTags ??= others.map(({ name }) => name)));
+    others = stretch && !LIVE ? departedMost(view, stretch).slice(0, 2) : steadyLeaders(view);
   }
   others = others.filter((tag) => !blamed.includes(tag));
   const tags = [...new Set([...blamed, ...others].map(({ name }) => name))];
   return { window, event, chosen, suspects, others, tags };
 }
 
-let steadyTags = null;
-addEventListener("hashchange", () => (steadyTags = null));
+// Charts that swapped places at each refresh could not be read, so a tag must pass another clearly.
+let leaders = [];
+function steadyLeaders(view) {
+  const standing = (tag) => excess(tag) + (tag.name === leaders[0] ? 0.6 : tag.name === leaders[1] ? 0.3 : 0);
+  const tags = rankedTags(view)
+    .sort((a, b) => standing(b) - standing(a))
+    .slice(0, 2);
+  leaders = tags.map(({ name }) => name);
+  return tags;
+}
 
 // With its open ends closed by what is held.
 function drawnWindow({ window: [from, to] }, { trace, status, alerts }) {

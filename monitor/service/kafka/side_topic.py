@@ -63,6 +63,8 @@ class SideTopic:
                     if failures % _REMIND_EVERY == 0:
                         log.warning("%r is needed %s: %s", self.where.topic, self._purpose, self._trouble)
                     failures += 1
+            except Exception:
+                log.exception("%r is needed %s", self.where.topic, self._purpose)
             await asyncio.sleep(RETRY)
 
     async def _connect_and(self, work: Work) -> None:

@@ -14,6 +14,7 @@ Each decision is made sample by sample from the stream's state, so batches and s
 
 import zlib
 from array import array
+from bisect import insort
 from collections import Counter
 from collections.abc import Iterator
 from datetime import timedelta
@@ -31,11 +32,12 @@ from monitor.errors import SnapshotError
 MODE_ONLY = -1
 """The column of a sample that reports the mode alone."""
 
+_ANY_COLUMN = -2
 _NEVER = -(2**62)
 _DEFAULT_WAIT = timedelta(seconds=5)
 _DEFAULT_GAP = 20  # periods
 _WITNESSES = 3  # rows in which one tag must report to bear out a leap, if most tags have reported too
-_LONE_WITNESSES = 20  # and if they have not
+_LONE_WITNESSES = 20  # and if they have not, rows in which any tag must
 _DOUBTS = 5  # leaps of the clock that fall short of a sample, after which it is given up
 _QUIET_STEPS = 10  # likewise ordinary steps, with no further sample ahead
 _GAPS = 7
@@ -203,9 +205,9 @@ class Assembler:
 
     def _advance(self, name: str, stream: _Stream, time: int, slot: int, column: int, out: _Output) -> None:
         if time - stream.clock > self._step and stream.clock != _NEVER:
-            if not self._borne_out(stream, stream.ahead, slot, column):
+            if not (witnesses := self._borne_out(stream, stream.ahead, slot, column)):
                 return
-            *_, target, furthest = stream.ahead[column]  # the furthest could be a wrong stamp
+            *_, target, furthest = witnesses  # the furthest could be a wrong stamp
             if stream.left and 0 < target - stream.left[1] <= self._gap + self._step // self._period:
                 stream.resent = stream.clock // self._period  # the timeline that was left lives on
             stream.clock = target * self._period
@@ -256,16 +258,21 @@ class Assembler:
         if last_chance:
             self._drop_far_ahead(stream, out)
 
-    def _borne_out(self, stream: _Stream, witnesses: dict[int, list[int]], slot: int, column: int) -> bool:
-        """Note a sample that is off the clock. True once such samples look like a clock of their own."""
-        slots = witnesses.setdefault(column, [])
-        if slot not in slots:
-            slots.append(slot)
-            slots.sort()
-        if len(slots) < _WITNESSES:
-            return False
-        known = len(stream.times) - stream.times.count(_NEVER)
-        return len(slots) >= _LONE_WITNESSES or 2 * len(witnesses) > known
+    def _borne_out(
+        self, stream: _Stream, witnesses: dict[int, list[int]], slot: int, column: int
+    ) -> list[int] | None:
+        """Note a sample that is off the clock. Gives their slots, once such samples look like a clock."""
+        slots, of_any = witnesses.setdefault(column, []), witnesses.setdefault(_ANY_COLUMN, [])
+        for seen in (slots, of_any):
+            if slot not in seen:
+                insort(seen, slot)
+        if len(slots) >= _LONE_WITNESSES:
+            return slots
+        if len(slots) >= _WITNESSES and 2 * (len(witnesses) - 1) > len(stream.times) - stream.times.count(
+            _NEVER
+        ):
+            return slots
+        return of_any[:-_WITNESSES] if len(of_any) >= _LONE_WITNESSES else None
 
     def _review_ahead(self, stream: _Stream, doubtful: bool, out: _Output) -> None:
         """The clock has leapt: forget the witnesses that it has caught up with, and doubt the others."""

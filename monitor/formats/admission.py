@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,6 +24,24 @@ class Admission:
         self.streams = Streams(settings)
         self._times = TimeReader(settings.input.timezone)
         self._keys, self._pieces = KeyGuard(), PieceGuard()
+        self._memories: tuple[dict[str, Any], ...] = (
+            self._times.clocks,
+            self._keys.steady,
+            self._keys.changing,
+            self._pieces.runs,
+        )
+
+    def memory(self, stream: str) -> bytes:
+        entries = [memory.get(stream) for memory in self._memories]
+        return msgspec.msgpack.encode(entries) if any(entries) else b""
+
+    def recall(self, stream: str, saved: bytes) -> None:
+        entries = msgspec.msgpack.decode(saved) if saved else []
+        for memory in self._memories:
+            memory.pop(stream, None)
+        for memory, entry in zip(self._memories, entries, strict=False):
+            if entry is not None:
+                memory[stream] = entry
 
     def route(self, given: list[Any], at: Integers, intake: Intake) -> tuple[list[str], Integers]:
         """Each record's stream and model. Without a model, the index is negative and the fault noted."""

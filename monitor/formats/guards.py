@@ -23,13 +23,13 @@ class KeyGuard:
     """On a topic of several partitions, only a single key keeps a stream together."""
 
     def __init__(self) -> None:
-        self._steady: dict[str, bytes] = {}
-        self._changing: dict[str, tuple[bytes, bytes, int]] = {}  # the key, the one before, refused until
+        self.steady: dict[str, bytes] = {}
+        self.changing: dict[str, tuple[bytes, bytes, int]] = {}  # the key, the one before, refused until
 
     def refusals(self, streams: list[str], at: Integers, intake: Intake) -> Iterator[tuple[int, str, str]]:
         """The row, reason and detail of each record to refuse."""
         keys = list(map(intake.keys.__getitem__, at.tolist()))
-        if all(keys) and keys == list(map(self._steady.get, streams)):
+        if all(keys) and keys == list(map(self.steady.get, streams)):
             return
         for row, (stream, key) in enumerate(zip(streams, keys, strict=True)):
             if not key:
@@ -39,18 +39,18 @@ class KeyGuard:
                 yield row, "several_keys", f"stream {stream!r} comes under the Kafka keys {both}, {_CURE}"
 
     def _rival(self, stream: str, key: bytes, now: int) -> bytes | None:
-        if self._steady.get(stream) == key:
+        if self.steady.get(stream) == key:
             return None
-        if len(self._steady) + len(self._changing) >= MAX_REMEMBERED:
-            self._steady.clear()
-            self._changing.clear()
-        last, other, until = self._changing.pop(stream, (self._steady.pop(stream, key), b"", now))
+        if len(self.steady) + len(self.changing) >= MAX_REMEMBERED:
+            self.steady.clear()
+            self.changing.clear()
+        last, other, until = self.changing.pop(stream, (self.steady.pop(stream, key), b"", now))
         if key != last:
             other, until = last, max(until, now + _SETTLING_MS)
         if now >= until:
-            self._steady[stream] = key
+            self.steady[stream] = key
             return None
-        self._changing[stream] = (key, other, until)
+        self.changing[stream] = (key, other, until)
         return None if key == stream.encode() else other  # the cure works at once
 
 
@@ -59,26 +59,27 @@ class PieceGuard:
 
     def __init__(self) -> None:
         # Of each run of thin records: its length, tags seen as bits, most in one record, and the verdict.
-        self._runs: dict[str, tuple[int, int, int, bool]] = {}
+        self.runs: dict[str, tuple[int, bytes, int, bool]] = {}
 
     def refusals(self, streams: list[str], present: NDArray[np.bool_]) -> Iterator[tuple[int, str, str]]:
         counts = present.sum(axis=1)
         thin = counts * 2 <= present.shape[1]
-        if not thin.any() and (not self._runs or self._runs.keys().isdisjoint(streams)):
+        if not thin.any() and (not self.runs or self.runs.keys().isdisjoint(streams)):
             return
-        if len(self._runs) >= MAX_REMEMBERED:
-            self._runs.clear()
+        if len(self.runs) >= MAX_REMEMBERED:
+            self.runs.clear()
         rows = np.flatnonzero(counts)
         for row, stream in zip(rows.tolist(), take(streams, rows), strict=True):
             if not thin[row]:
-                self._runs.pop(stream, None)
+                self.runs.pop(stream, None)
                 continue
-            length, seen, most, apart = self._runs.get(stream, (0, 0, 0, False))
-            seen |= int.from_bytes(np.packbits(present[row]).tobytes())
+            length, before, most, apart = self.runs.get(stream, (0, b"", 0, False))
+            bits = np.packbits(present[row]).tobytes()
+            seen = int.from_bytes(bits) | int.from_bytes(before[: len(bits)])
             length, most = length + 1, max(most, int(counts[row]))
             if length == _RUN:
                 length, seen, most, apart = 0, 0, 0, seen.bit_count() >= 2 * most
-            self._runs[stream] = (length, seen, most, apart)
+            self.runs[stream] = (length, seen.to_bytes(len(bits)), most, apart)
             if apart:
                 detail = f"stream {stream!r} sends its tags in separate messages"
                 yield row, "needs_period", f"{detail}; give its model a 'period' to assemble them into rows"

@@ -57,6 +57,13 @@ class Decoder:
             self._batcher.add(self._mapping.read(left, intake), intake)
         return intake.close()
 
+    def memory(self, stream: str) -> bytes:
+        """What it remembers of a stream: its place in a repeated hour, and any signs of pieces."""
+        return self._admission.memory(stream)
+
+    def recall(self, stream: str, memory: bytes) -> None:
+        self._admission.recall(stream, memory)
+
     def survey(self, messages: Sequence[Message]) -> dict[str, set[str]]:
         """The tags that each stream's messages carry, whether or not a model wants them."""
         intake = Intake(messages)

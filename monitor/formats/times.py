@@ -54,7 +54,7 @@ class TimeReader:
         self.expectation = "is neither ISO 8601 nor an epoch number, or is outside the years 1900 to 2199"
         if self._zone:
             self.expectation += f", or is skipped by daylight saving in {timezone}"
-        self._clocks: dict[str, tuple[int, int]] = {}  # around a repeated hour: last time, shortest step
+        self.clocks: dict[str, tuple[int, int]] = {}  # around a repeated hour: last time, shortest step
 
     def parse(self, stamps: Sequence[Any], streams: Sequence[str], sent: Integers | None = None) -> Integers:
         """ISO 8601 texts, and epochs as numbers or texts. None gives NO_TIME. For `sent`, see from_local."""
@@ -106,7 +106,7 @@ class TimeReader:
 
     def _settle(self, stream: str, first: int, shift: int, sent: int) -> int:
         """Choose between the two times, `shift` apart, that one reading of the clock can mean."""
-        last, step = self._clocks.get(stream, (NO_TIME, 0))
+        last, step = self.clocks.get(stream, (NO_TIME, 0))
         if abs(first - last) > 3 * _HOUR:
             last, step = first - 3 * _HOUR, 3 * _HOUR
         if min(abs(sent - first), abs(sent - first - shift)) < _QUARTER:
@@ -114,9 +114,9 @@ class TimeReader:
         else:
             again = first < last - _DISORDER or (first == last and step >= shift)
         time = first + shift if again else first
-        if len(self._clocks) >= _MAX_CLOCKS:
-            self._clocks.clear()
-        self._clocks[stream] = (max(time, last), min(step, abs(time - last)))
+        if len(self.clocks) >= _MAX_CLOCKS:
+            self.clocks.clear()
+        self.clocks[stream] = (max(time, last), min(step, abs(time - last)))
         return time
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -11,16 +11,29 @@ from aiokafka import ConsumerRecord, TopicPartition
 from monitor.config.base import suggestion
 from monitor.config.service import KafkaSettings
 from monitor.config.settings import Settings
-from monitor.errors import InputError, MonitorError
+from monitor.engine.fleet import Fate, Fleet
+from monitor.errors import InputError, MonitorError, SnapshotError
 from monitor.formats.hints import ABSENT_STREAM
 from monitor.formats.messages import Decoder
+from monitor.service.commit import Stored, unseal
 from monitor.service.kafka import clients, topics
+from monitor.service.kafka.state import CHECKPOINT, read_state
 from monitor.service.local.statefile import StateFile
 from monitor.service.routes import check_routes
+from monitor.service.shelf import foresee
 
 SAMPLE = 2000  # of each partition's latest offsets
 SAMPLED_PARTITIONS = 64
 _NAMED = 20  # names in one line
+_FATES: dict[str, tuple[Literal["ok", "note"], str]] = {
+    "kept": ("ok", "will go on as they are"),
+    "adapted": ("ok", "will keep what they have learned"),
+    "restarted": (
+        "note",
+        "will restart their warm-up and resolve their alerts; undoing the edit restores them",
+    ),
+    "unclaimed": ("note", "will not be watched, and are kept with their open alerts until limits.idle"),
+}
 
 
 class Finding(NamedTuple):
@@ -36,7 +49,8 @@ async def check(settings: Settings, *, notify: bool = False) -> AsyncIterator[Fi
             async for finding in _check_kafka(settings, settings.kafka, decoder):
                 yield finding
         else:
-            yield await asyncio.to_thread(_check_directory, settings)
+            for finding in await asyncio.to_thread(_check_directory, settings):
+                yield finding
     except InputError:
         raise
     except (MonitorError, *clients.RETRIABLE) as error:
@@ -45,27 +59,65 @@ async def check(settings: Settings, *, notify: bool = False) -> AsyncIterator[Fi
         yield Finding("FAIL", f"{what}: {problem}") if problem else Finding("ok", what)
 
 
-def _check_directory(settings: Settings) -> Finding:
+def _check_directory(settings: Settings) -> list[Finding]:
     directory = settings.state.directory.absolute()
     nearest = next(folder for folder in (directory, *directory.parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        return Finding("FAIL", f"state.directory: cannot write to {nearest}")
+        return [Finding("FAIL", f"state.directory: cannot write to {nearest}")]
     state = StateFile(directory).load()
-    saved = {stream for stream, kept in (*state.streams.items(), *state.seeds.items()) if kept}
-    return Finding("ok", f"state directory {directory}: {len(saved)} stream(s) saved")
+    fates = _foresee(settings, state.streams)
+    saved = {stream for stream, kept in (*fates, *state.seeds.items()) if kept}
+    return [Finding("ok", f"state directory {directory}: {len(saved)} stream(s) saved"), *_judge_fates(fates)]
+
+
+def _foresee(settings: Settings, state: Mapping[str, Stored | bytes | None]) -> list[tuple[str, Fate]]:
+    try:
+        streams = {
+            key: unseal(stored, Stored) if isinstance(stored, bytes) else stored
+            for key, stored in state.items()
+            if stored and key != CHECKPOINT
+        }
+        return list(foresee(Fleet(settings), streams))
+    except SnapshotError as error:
+        if settings.state.discard_unreadable:
+            return []
+        raise SnapshotError(f"the daemon would stop at its stored state: {error}") from error
+
+
+def _judge_fates(fates: Iterable[tuple[str, Fate]]) -> Iterator[Finding]:
+    """What this config will do to the streams that are stored."""
+    streams = defaultdict(list)
+    for stream, fate in fates:
+        streams[fate.outcome, fate.reason].append(stream)
+    for (outcome, reason), names in sorted(streams.items()):
+        verdict, what = _FATES[outcome]
+        why = f" ({reason})" if reason else ""
+        yield Finding(verdict, f"{len(names)} stored stream(s) {what}{why}: {_list(names)}")
 
 
 async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decoder) -> AsyncIterator[Finding]:
     await clients.reach(kafka)
     yield Finding("ok", f"Kafka at {kafka.bootstrap_servers} ({kafka.security_protocol})")
     async with clients.admin(kafka) as admin:
-        counts, missing = await topics.inspect(admin, kafka)
-        if settings.routes and (routes := kafka.own_topic("routes")) not in counts:
-            missing.append(topics.Wanted(routes, configs=topics.COMPACTED))
-        if missing:
+        survey = await topics.inspect(admin, kafka, routes=bool(settings.routes))
+        yield Finding("ok", "this user has the grants that the daemon needs")
+        if missing := survey.missing:
             await topics.create(admin, missing, dry_run=True)
-    if missing:
-        yield Finding("ok", f"the daemon may create its topics: {', '.join(topic.name for topic in missing)}")
+            yield Finding(
+                "ok", f"the daemon may create its topics: {', '.join(each.name for each in missing)}"
+            )
+        if survey.outgrown:
+            await topics.grow(admin, survey.outgrown, dry_run=True)
+            yield Finding("ok", "the input has gained partitions; streams will follow their keys")
+    for note in survey.notes:
+        yield Finding("note", note)
+    counts, fates = {name: topic.partitions for name, topic in survey.found.items()}, []
+    for state in map(kafka.state_topic, kafka.topics):
+        for number in range(counts.get(state, 0)):
+            chunks = await read_state(kafka, TopicPartition(state, number), open_transactions=False)
+            fates += await asyncio.to_thread(_foresee, settings, chunks.values)
+    for finding in _judge_fates(fates):
+        yield finding
     samples: dict[TopicPartition, list[ConsumerRecord]] = {}
     for topic in kafka.topics:
         samples |= (sample := await _sample(kafka, topic, counts[topic]))

@@ -30,6 +30,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
     position: int = 0  # the next input offset
     replay_from: int = 0  # no record before this one is missing from its stream's snapshot
     next_command: int = 0
+    topic_id: str = ""  # of the input that the offsets belong to, if the brokers give one
 
 
 class Stored(msgspec.Struct, frozen=True, array_like=True):
@@ -37,6 +38,7 @@ class Stored(msgspec.Struct, frozen=True, array_like=True):
     seen_at: float  # the wall clock at its last record
     pause: float  # its longest recent wait between arrivals, in seconds
     snapshot: bytes
+    reading: bytes = b""  # what the decoder remembers of the stream
 
 
 @dataclass(slots=True)
@@ -49,6 +51,7 @@ class Commit:
     scores: list[tuple[str, bytes]] = field(default_factory=list)  # by stream, if there is a scores topic
     alerts: list[Alert] = field(default_factory=list)  # those of `outcomes`, and all others
     streams: dict[str, Stored | None] = field(default_factory=dict)  # None deletes
+    directory: dict[str, bytes | None] = field(default_factory=dict)  # see `homes`
     used_seeds: list[str] = field(default_factory=list)
     answers: dict[str, AuditRecord | None] = field(default_factory=dict)  # by command; None if not ours
     complete: bool = False  # `streams` holds every stream
@@ -56,9 +59,8 @@ class Commit:
 
     def is_awaited(self) -> bool:
         """Whether anyone could tell that it was put off."""
-        return bool(
-            self.alerts or self.scores or self.streams or self.answers or self.complete or self.urgent
-        )
+        outputs = self.alerts or self.scores or self.answers
+        return bool(outputs or self.streams or self.directory or self.complete or self.urgent)
 
 
 def seal(value: object) -> bytes:
@@ -69,7 +71,7 @@ def seal(value: object) -> bytes:
 def unseal(sealed: bytes, kind: type[T]) -> T:
     """
     >>> unseal(seal(Checkpoint(7, 3)), Checkpoint)
-    Checkpoint(position=7, replay_from=3, next_command=0)
+    Checkpoint(position=7, replay_from=3, next_command=0, topic_id='')
     """
     if len(sealed) < _SEAL.size or not sealed.startswith(_MARK):
         raise SnapshotError("it is damaged, or is not this program's state")

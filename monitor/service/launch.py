@@ -84,7 +84,7 @@ async def serve(
         if settings.kafka:
             from monitor.service.kafka import source as kafka
 
-            connect = partial(kafka.connect, settings.kafka)
+            connect = kafka.Connector(settings.kafka)
         else:
             file = stack.enter_context(locked(settings.state.directory))
             feed = feed or LineFeed(0, MAX_MESSAGE_BYTES)

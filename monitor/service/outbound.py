@@ -1,6 +1,7 @@
 """What every outgoing connection shares: whom it trusts, and which proxy it takes."""
 
 import ssl
+from base64 import b64encode
 from pathlib import Path
 from urllib.request import getproxies, proxy_bypass
 
@@ -21,6 +22,10 @@ def tls_context(
 
 def http_session(context: ssl.SSLContext | None = None) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=context or tls_context()))
+
+
+def basic_login(user: str, password: str) -> str:
+    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
 
 
 def proxy_for(url: URL | str) -> str | None:

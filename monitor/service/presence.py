@@ -59,14 +59,17 @@ class Presence:
         for stream, visit in [pair for pair in self.visits.items() if pair[1].look_at <= clock]:
             wait, patience = clock - visit.heard, self._patience(stream, visit)
             visit.look_at = clock + min(self._idle, _DAY) / 10
-            # After a long stop of our own, every stream gets a day to show itself.
-            if now - visit.seen_at >= self._idle and wait >= min(self._idle, _DAY):
+            if self.is_idle(visit.seen_at, now, visit.heard):
                 yield stream, "idle"
             elif wait >= patience:
                 visit.silent_after = patience
                 yield stream, "silent"
             else:
                 visit.look_at = min(visit.look_at, visit.heard + patience)
+
+    def is_idle(self, seen_at: float, now: float, heard: float = 0.0) -> bool:
+        """After a long stop of our own, every stream gets a day to show itself."""
+        return now - seen_at >= self._idle and self._clock - heard >= min(self._idle, _DAY)
 
     def _patience(self, stream: str, visit: Visit) -> float:
         status = self._fleet.status(stream)

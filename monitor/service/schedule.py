@@ -23,8 +23,9 @@ class _Since(NamedTuple):
 
 
 class Schedule:
-    def __init__(self, totals: Totals) -> None:
-        self._totals = totals
+    def __init__(self, totals: Totals, *, rereadable: bool = True) -> None:
+        """An input that is not `rereadable` allows no replay, so each commit holds all that has changed."""
+        self._totals, self._rereadable = totals, rereadable
         self._unsaved: OrderedDict[str, _Since] = OrderedDict()  # oldest first
         self._forced: dict[str, None] = {}
 
@@ -38,6 +39,11 @@ class Schedule:
 
     def earliest(self, position: int) -> int:
         return next(iter(self._unsaved.values())).offset if self._unsaved else position
+
+    def force_unreplayable(self) -> bool:
+        if not self._rereadable:
+            self._forced |= dict.fromkeys(self._unsaved)
+        return bool(self._forced)
 
     def due(self, worked: float, *, closing: bool) -> Iterator[str]:
         """The caller snapshots each stream before it asks for the next, which is how time runs out."""

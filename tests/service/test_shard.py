@@ -1,4 +1,7 @@
+import json
 import time
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import given, settings
@@ -6,23 +9,27 @@ from hypothesis import strategies as st
 
 from monitor import plant
 from monitor.config.settings import Settings
-from monitor.engine.fleet import prepare
+from monitor.engine.fleet import Fleet, prepare
 from monitor.formats.messages import Line
-from monitor.service import schedule
+from monitor.service import capacity, schedule
 from monitor.service.commit import Checkpoint
-from monitor.service.shard import Commons, Delivery, Shard
+from monitor.service.roster import Commons
+from monitor.service.shard import Delivery, Shard
+from monitor.service.shelf import foresee
 from monitor.service.view import Totals
 from tests.support.daemon import plant_messages
 
 LINES = [Line(value, offset) for offset, (_, value) in enumerate(plant_messages(3, 1400))]
 IN_FAULT = 3 * (plant.FIRST_FAULT + plant.FAULT_LENGTH // 2)
+LINEAR, TYPO = plant.MODEL | {"kind": "linear"}, plant.MODEL | {"streams": "colunm-*"}
 
 
 class Owner:
     """A shard, and what it has committed."""
 
-    def __init__(self, *models, **sections):
+    def __init__(self, *models, lines=LINES, **sections):
         prepare()
+        self.lines = lines
         self.checkpoint, self.stored = Checkpoint(), {}
         self.alerts, self.rejections, self.scores = [], [], []
         self.take_over(*models, **sections)
@@ -31,17 +38,16 @@ class Owner:
         settings = Settings.model_validate({"models": models or [plant.MODEL], **sections})
         self.shard = Shard(Commons(settings, Totals()), "input")
         self.shard.resume(self.checkpoint)
-        for stream, stored in self.stored.items():
-            if stored:
-                self.shard.restore(stream, stored)
+        self.shard.restore({key: stored for key, stored in self.stored.items() if stored})
+        return self
 
     def read_to(self, position, **how):
-        lines = LINES[self.shard.position : position]
+        lines = self.lines[self.shard.position : position]
         commit = self.shard.step(
             Delivery(self.shard, lines, self.shard.position + len(lines), at_once=True, **how)
         )
         if commit:
-            self.checkpoint = commit.checkpoint
+            self.checkpoint, self.commit = commit.checkpoint, commit
             self.stored |= commit.streams
             self.alerts += commit.alerts
             self.rejections += commit.rejections
@@ -87,11 +93,11 @@ def test_takeovers_at_any_moment_change_nothing(steady, turns):
     assert sorted(troubled.scores) == sorted(steady.scores)
 
 
-def test_new_thresholds_keep_the_model_and_new_tags_restart_only_their_streams(caplog):
+def test_new_thresholds_keep_the_model_and_a_new_kind_restarts_only_its_streams(caplog):
     owner = Owner().read_to(IN_FAULT).read_to(IN_FAULT + 30)
     (firing,) = owner.alerts
-    fewer_tags = plant.MODEL | {"streams": firing.stream, "outputs": plant.OUTPUTS[:3]}
-    owner.take_over(fewer_tags, plant.MODEL | {"false_alarm_rate": 0.001})
+    linear = LINEAR | {"streams": firing.stream}
+    owner.take_over(linear, plant.MODEL | {"false_alarm_rate": 0.001})
     owner.read_to(IN_FAULT + 60)
     assert [(alert.id, alert.status) for alert in owner.alerts[1:]] == [(firing.id, "resolved")]
     assert [owner.shard.fleet.status(f"column-{n}").state for n in (1, 2, 3)] == [
@@ -146,3 +152,79 @@ def test_what_a_new_config_makes_of_replayed_records_is_published_afterwards():
         (firing.id, "firing"),
         (firing.id, "resolved"),
     ]
+
+
+def test_a_start_with_a_typo_costs_no_model_and_no_alert(steady):
+    owner = Owner().read_to(IN_FAULT - 30).read_to(IN_FAULT)
+    before = list(owner.alerts)
+    owner.take_over(TYPO).read_to(IN_FAULT + 9).read_to(IN_FAULT + 9, closing=True)
+    assert (owner.alerts, len(owner.shard.fleet)) == (before, 0)
+    owner.take_over().read_to(len(LINES))
+    assert before and sorted(owner.alerts, key=repr) == sorted(steady.alerts, key=repr)
+    assert sorted(owner.scores) == sorted(row for row in steady.scores if not 0 <= row[0] - IN_FAULT < 9)
+
+
+def test_unclaimed_state_outlives_a_rewrite_and_ends_at_the_idle_limit(clock):
+    owner = Owner().read_to(IN_FAULT)
+    firing = {alert.id for alert in owner.alerts}
+    owner.take_over(TYPO, limits={"idle": "200s"}).read_to(IN_FAULT, complete=True)
+    assert len(list(filter(None, owner.commit.streams.values()))) == 3
+    owner.wait(clock, 150)
+    assert all(owner.stored.values())
+    owner.wait(clock, 60)
+    assert not any(owner.stored.values())
+    assert firing and firing == {alert.id for alert in owner.alerts if alert.status == "resolved"}
+
+
+def test_going_back_to_a_config_brings_its_models_back_and_the_fault_fires_again():
+    owner = Owner().read_to(IN_FAULT)
+    faulty = owner.alerts[0].stream
+
+    def foreseen(model):
+        state = {key: stored for key, stored in owner.stored.items() if stored}
+        return {fate.outcome for _, fate in foresee(Fleet(Settings(models=[model])), state)}
+
+    assert list(map(foreseen, [plant.MODEL, LINEAR, TYPO])) == [{"kept"}, {"restarted"}, {"unclaimed"}]
+    owner.take_over(LINEAR).read_to(IN_FAULT + 6)
+    owner.take_over(LINEAR | {"kind": "power"}).read_to(IN_FAULT + 12)
+    assert (owner.shard.fleet.status(faulty).state, owner.shard.fleet.open_alerts()) == ("warming", [])
+    assert foreseen(plant.MODEL) == {"adapted"}
+    owner.take_over().read_to(IN_FAULT + 42)
+    assert {owner.shard.fleet.status(f"column-{n}").records for n in (1, 2, 3)} == {IN_FAULT // 3 + 14}
+    assert (owner.alerts[-1].stream, owner.alerts[-1].status) == (faulty, "firing")
+
+
+def test_streams_are_refused_before_they_outgrow_the_container(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text(f"{2 << 30}\n")
+    monkeypatch.setattr(capacity, "_CGROUPS", tmp_path)
+    assert capacity.memory_allowed() <= 2 << 30
+    room, streams = capacity.Capacity(Settings(models=[plant.MODEL])), 0
+    while not (refusal := room.refusal("next")):
+        room.count("next", 1)
+        streams += 1
+    assert streams < 12_000 and "limits.memory" in refusal
+    owner = Owner(limits={"memory": "100MiB"}).read_to(30)
+    assert (len(owner.shard.fleet), {each.reason for each in owner.rejections}) == (1, {"too_many_streams"})
+
+
+def test_a_turn_ends_when_it_has_made_enough_rows():
+    tags = [f"t{number}" for number in range(50)]
+    model = {"inputs": tags[:5], "outputs": tags[5:], "period": "1s", "max_gap": "15m", "warmup": 10**5}
+    changes = [json.dumps({"time": 1.7e9 + 600 * at, tags[at % 50]: at}).encode() for at in range(150)]
+    owner, turns = Owner(model, lines=list(map(Line, changes, range(150)))), []
+    while owner.shard.position < 150:
+        turns.append(-len(owner.scores) + len(owner.read_to(150).scores))
+    assert max(turns) < 50_000 < 130 * 600 < sum(turns)
+
+
+@pytest.mark.parametrize("snapshots_due", [True, False])
+def test_a_takeover_in_the_repeated_hour_places_no_record_early(monkeypatch, snapshots_due):
+    start = int(datetime(2026, 10, 24, 23, tzinfo=UTC).timestamp())
+    moments = [datetime.fromtimestamp(start + 60 * at, ZoneInfo("Europe/Berlin")) for at in range(200)]
+    records = [{"time": f"{moment:%F %T}", "a": at, "b": at} for at, moment in enumerate(moments)]
+    lines = [Line(json.dumps(record).encode(), at) for at, record in enumerate(records)]
+    given = ({"inputs": ["a"], "outputs": ["b"]},), {"input": {"timezone": "Europe/Berlin"}}
+    monkeypatch.setattr(schedule, "REPLAY_WORK", 0 if snapshots_due else 1e9)
+    owner = Owner(*given[0], lines=lines, **given[1]).read_to(130).read_to(140)
+    owner.take_over(*given[0], **given[1]).read_to(150)
+    assert owner.shard.fleet.status("default").last_time == moments[149].astimezone(UTC)

@@ -16,7 +16,9 @@ class Chunks:
         self.unfinished: dict[str, list[bytes]] = {}
         self._counts: dict[str, int] = {}  # of the values that have had more than one chunk
 
-    def read(self, records: Iterable[ConsumerRecord]) -> None:
+    def read(self, records: Iterable[ConsumerRecord]) -> list[str]:
+        """Returns the names that got a value, or lost it."""
+        changed = []
         for record in records:
             number, slash, name = (record.key or b"").decode(errors="replace").partition("/")
             if not (slash and number.isdecimal()):
@@ -26,6 +28,7 @@ class Chunks:
                 self.values.pop(name, None)
                 self.unfinished.pop(name, None)
             if chunk is None:
+                changed += [name] if index == 0 else []
                 continue
             if index:
                 self._counts[name] = max(index + 1, self._counts.get(name, 1))
@@ -34,12 +37,17 @@ class Chunks:
                 parts.append(chunk[_COUNT:])
                 if len(parts) == int.from_bytes(chunk[:_COUNT]):
                     self.values[name] = b"".join(self.unfinished.pop(name))
+                    changed.append(name)
+        return changed
 
-    def write(self, name: str, value: bytes | None) -> Iterator[tuple[bytes, bytes | None]]:
+    def write(
+        self, name: str, value: bytes | None, room: int | None = None
+    ) -> Iterator[tuple[bytes, bytes | None]]:
         """The keys and values of the records that store `value`, or delete it if it is None."""
-        count = -(-len(value) // CHUNK_BYTES) if value else 0
+        size = CHUNK_BYTES if room is None else min(CHUNK_BYTES, max(256, room - len(name.encode())))
+        count = -(-len(value) // size) if value else 0
         for index in range(max(count, self._counts.pop(name, 1))):
-            chunk = value and value[index * CHUNK_BYTES : (index + 1) * CHUNK_BYTES]
+            chunk = value and value[index * size : (index + 1) * size]
             yield f"{index}/{name}".encode(), count.to_bytes(_COUNT) + chunk if chunk else None
         if count > 1:
             self._counts[name] = count

@@ -1,21 +1,22 @@
 """aiokafka's clients, with this project's settings and with deadlines, which the library lacks."""
 
 import asyncio
+import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.conn import AIOKafkaConnection, OAuthAuthenticator, collect_hosts, create_conn
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from monitor.config.service import KafkaSettings
-from monitor.errors import InputError, MonitorError
-from monitor.service.outbound import tls_context
+from monitor.errors import MonitorError
+from monitor.service.kafka.login import connection_options, tokens
 
 DEADLINE = 30.0  # seconds for any one exchange with the cluster
 BATCH_BYTES = 512 * 1024  # well under a broker's default limit of 1 MiB
@@ -41,64 +42,94 @@ def _contains_abort_marker(_: PartitionRecords, batch: Iterator[Any]) -> bool:
 # make the topic unreadable from there on; Kafka's Java client passes over it, as this does.
 PartitionRecords._contains_abort_marker = _contains_abort_marker
 
+_send_token = OAuthAuthenticator.step
 
-def connection_options(kafka: KafkaSettings) -> dict[str, Any]:
-    """The keyword arguments that every aiokafka client takes: addresses, TLS and SASL."""
-    options: dict[str, Any] = {
-        "bootstrap_servers": kafka.bootstrap_servers,
-        "client_id": "canonical-monitor",
-        "security_protocol": kafka.security_protocol,
-    }
-    if kafka.security_protocol.endswith("SSL"):
-        try:
-            options["ssl_context"] = tls_context(kafka.ssl_cafile, kafka.ssl_certfile, kafka.ssl_keyfile)
-        except OSError as error:
-            files = ", ".join(
-                str(path) for path in (kafka.ssl_cafile, kafka.ssl_certfile, kafka.ssl_keyfile) if path
-            )
-            raise InputError(
-                f"kafka: cannot load ssl_cafile, ssl_certfile or ssl_keyfile ({files}): {error}"
-            ) from error
-    if kafka.sasl_password:
-        options["sasl_mechanism"] = kafka.sasl_mechanism
-        options["sasl_plain_username"] = kafka.sasl_username
-        options["sasl_plain_password"] = kafka.sasl_password.get_secret_value()
-    return options
+
+async def _step_of_login(self: OAuthAuthenticator, answer: bytes | None) -> Any:
+    if answer and b'"status"' in answer:
+        raise errors.SaslAuthenticationFailed(answer.decode(errors="replace"))
+    return await _send_token(self, answer)
+
+
+# A broker refuses a token with a status in its answer (RFC 7628), which aiokafka takes for a welcome.
+OAuthAuthenticator.step = _step_of_login
 
 
 def describe(error: BaseException) -> str:
     return str(error) or ("no answer in time" if isinstance(error, TimeoutError) else type(error).__name__)
 
 
-async def reach(kafka: KafkaSettings) -> None:
-    """Log in to one broker. aiokafka's own start reports a wrong password as a broker that is down."""
-    options = connection_options(kafka)
-    failures = []
-    for host, port, _ in collect_hosts(options.pop("bootstrap_servers")):
-        try:
-            async with asyncio.timeout(5):
-                (await create_conn(host, port, **options)).close()
-            return
-        except (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError) as error:
-            raise MonitorError(
-                f"Kafka at {host}:{port} refused the login of {kafka.sasl_username!r}; check sasl_username, "
-                f"sasl_password and sasl_mechanism ({error})"
-            ) from None
-        except ssl.SSLCertVerificationError as error:
-            raise MonitorError(
-                f"the certificate of Kafka at {host}:{port} is not trusted; check ssl_cafile "
-                f"({error.verify_message})"
-            ) from None
-        except RETRIABLE as error:
-            hint = "" if isinstance(error, ConnectionRefusedError) else "; is security_protocol right?"
-            failures.append(f"{host}:{port} ({describe(error)}{hint})")
-    raise ConnectionError(f"cannot reach Kafka at {', '.join(failures)}")
+async def connect_to(kafka: KafkaSettings, host: str, port: int) -> AIOKafkaConnection:
+    """Log in to one broker. aiokafka's own start reports each of these refusals as a broker that is down."""
+    try:
+        return await create_conn(host, port, **connection_options(kafka))
+    except RETRIABLE as error:
+        if refusal := _refusal(kafka, f"Kafka at {host}:{port}", error):
+            raise MonitorError(refusal) from None
+        raise
+
+
+def _refusal(kafka: KafkaSettings, who: str, error: BaseException) -> str | None:
+    cause = error.__cause__ or error
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"the certificate of {who} is not trusted; check ssl_cafile ({error.verify_message})"
+    if isinstance(cause, ssl.SSLError) and re.search("ALERT_.*(CERTIFICATE|UNKNOWN_CA)", cause.reason or ""):
+        what = "refused the client certificate" if kafka.ssl_certfile else "needs a client certificate"
+        return f"{who} {what}; check ssl_certfile and ssl_keyfile ({cause.reason})"
+    if not isinstance(error, errors.SaslAuthenticationFailed | errors.UnsupportedSaslMechanismError):
+        return None
+    if kafka.uses_tokens:
+        cure = "the scope and audience in kafka.oauth" if kafka.oauth else "the IAM policy and aws_region"
+        return f"{who} refused the token; check sasl_mechanism, {cure} ({error})"
+    return (
+        f"{who} refused the login of {kafka.sasl_username!r}; check sasl_username, sasl_password and "
+        f"sasl_mechanism ({error})"
+    )
+
+
+async def connect(kafka: KafkaSettings, others: Sequence[tuple[str, int]] = ()) -> AIOKafkaConnection:
+    """To whichever broker answers first, so that one that hangs delays nothing."""
+    if kafka.uses_tokens:
+        await tokens(kafka).token()
+    addresses = {(host, port) for host, port, _ in collect_hosts(kafka.bootstrap_servers)} | set(others)
+    attempts = {asyncio.create_task(connect_to(kafka, *address)): address for address in addresses}
+    failures, pending, first = dict.fromkeys(addresses, "no answer in time"), set(attempts), None
+    try:
+        while pending and not first:
+            done, pending = await asyncio.wait(pending, timeout=5, return_when=asyncio.FIRST_COMPLETED)
+            if not done:
+                break
+            for attempt in done:
+                try:
+                    first = attempt.result()
+                except RETRIABLE as error:
+                    hint = (
+                        "" if isinstance(error, ConnectionRefusedError) else "; is security_protocol right?"
+                    )
+                    failures[attempts[attempt]] = describe(error) + hint
+    finally:
+        for attempt in attempts:
+            if not (
+                attempt.cancel() or attempt.cancelled() or attempt.exception() or attempt.result() is first
+            ):
+                attempt.result().close()
+    if first:
+        return first
+    listed = ", ".join(f"{host}:{port} ({why})" for (host, port), why in sorted(failures.items()))
+    raise ConnectionError(f"cannot reach Kafka at {listed}")
+
+
+async def reach(kafka: KafkaSettings) -> dict[str, Any]:
+    """The keyword arguments for a client, which starts at a broker that has just answered."""
+    broker = await connect(kafka)
+    broker.close()
+    host = f"[{broker.host}]" if ":" in broker.host else broker.host
+    return connection_options(kafka) | {"bootstrap_servers": f"{host}:{broker.port}"}
 
 
 @asynccontextmanager
 async def admin(kafka: KafkaSettings) -> AsyncIterator[AIOKafkaAdminClient]:
-    await reach(kafka)
-    client = AIOKafkaAdminClient(**connection_options(kafka))
+    client = AIOKafkaAdminClient(**await reach(kafka))
     try:
         async with asyncio.timeout(DEADLINE):
             await client.start()
@@ -116,7 +147,7 @@ async def consumer(kafka: KafkaSettings, **options: Any) -> AsyncIterator[AIOKaf
         "fetch_max_bytes": FETCH_BYTES,
         "max_partition_fetch_bytes": FETCH_BYTES,
     }
-    async with _running(AIOKafkaConsumer(**connection_options(kafka), **defaults | options)) as client:
+    async with _running(AIOKafkaConsumer(**await reach(kafka), **defaults | options)) as client:
         yield client
 
 
@@ -126,7 +157,7 @@ async def producer(
 ) -> AsyncIterator[AIOKafkaProducer]:
     """Starting one fences every earlier producer with the same id, and ends its open transaction."""
     client = AIOKafkaProducer(
-        **connection_options(kafka),
+        **await reach(kafka),
         transactional_id=transactional_id,
         transaction_timeout_ms=int(DEADLINE * 1000),
         enable_idempotence=True,

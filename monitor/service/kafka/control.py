@@ -1,4 +1,4 @@
-"""The two topics that every instance reads whole: commands with their answers, and seeds."""
+"""The two topics that every instance reads whole: commands and answers; seeds and the directory."""
 
 import asyncio
 import logging
@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from monitor.config.service import KafkaSettings
 from monitor.errors import MonitorError
 from monitor.service.commands import Commands
+from monitor.service.homes import Directory, Layout
 from monitor.service.kafka import clients
 from monitor.service.kafka.chunks import Chunks
 from monitor.service.kafka.topics import create_topic
@@ -32,8 +33,9 @@ _decode = msgspec.json.Decoder(Request | Answer).decode
 
 
 class Control:
-    def __init__(self, kafka: KafkaSettings, reader: AIOKafkaConsumer, shards: int) -> None:
-        self.commands, self.seeds = Commands(shards), Chunks()
+    def __init__(self, kafka: KafkaSettings, reader: AIOKafkaConsumer, layouts: dict[str, Layout]) -> None:
+        self.commands = Commands(shards=sum(layout.partitions for layout in layouts.values()))
+        self.seeds, self.directory = Chunks(), Directory(layouts)
         self._kafka, self._reader = kafka, reader
         self._commands = TopicPartition(kafka.own_topic("commands"), 0)
         self._seeds = TopicPartition(kafka.own_topic("seeds"), 0)
@@ -51,6 +53,15 @@ class Control:
             async for records in clients.read_to_end(self._reader, where, open_transactions=False):
                 self._take(where, records)
 
+    async def settle(self) -> None:
+        """While `follow` runs: wait until it has all that is, or is being, committed to the directory."""
+        async with clients.consumer(self._kafka, isolation_level="read_uncommitted") as marks:
+            end = (await marks.end_offsets([self._seeds]))[self._seeds]
+        async with asyncio.timeout(2 * clients.DEADLINE):
+            while await self._reader.position(self._seeds) < end:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+        await asyncio.sleep(0)  # `follow` takes records just after the position has passed them
+
     async def follow(self) -> None:
         while True:
             for where, records in (await self._reader.getmany(timeout_ms=1000)).items():
@@ -58,7 +69,9 @@ class Control:
 
     def _take(self, where: TopicPartition, records: list[ConsumerRecord]) -> None:
         if where == self._seeds:
-            self.seeds.read(records)
+            for name in dict.fromkeys(self.seeds.read(records)):
+                if name.startswith("\0"):
+                    self.directory.take(name, self.seeds.values.pop(name, None))
             return
         for record in records:
             try:

@@ -82,10 +82,14 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         if self.is_reading:
             self._consumer.seek(where, position)
 
-    async def fetch(self, most: int) -> dict[TopicPartition, Fetched]:
+    def hold(self, where: TopicPartition, held: bool) -> None:
+        if self.is_reading and held != (where in self._consumer.paused()):
+            (self._consumer.pause if held else self._consumer.resume)(where)
+
+    async def fetch(self, most: int, *, wait: bool = True) -> dict[TopicPartition, Fetched]:
         """`getmany` waits out a rebalance whatever its timeout, and must not be cancelled: hence a task."""
         started = time.monotonic()
-        fetching = self._fetching = self._fetching or asyncio.create_task(self._getmany(most))
+        fetching = self._fetching = self._fetching or asyncio.create_task(self._getmany(most, wait))
         await asyncio.wait([fetching], timeout=2 * IDLE_TURN)
         self._waited += min(time.monotonic() - started, FRESH)
         if self._waited > self._patience:
@@ -95,18 +99,19 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._fetching = None
         return fetching.result()
 
-    async def _getmany(self, most: int) -> dict[TopicPartition, Fetched]:
+    async def _getmany(self, most: int, wait: bool) -> dict[TopicPartition, Fetched]:
         consumer = self._consumer
-        records = await consumer.getmany(timeout_ms=1000 * IDLE_TURN, max_records=most)
+        records = await consumer.getmany(timeout_ms=1000 * IDLE_TURN * wait, max_records=most)
         if not self.is_reading:
             return {}
         fetched, now, all_answer = {}, time.time(), True
+        held = consumer.paused()
         for where in consumer.assignment():
             position, end = await consumer.position(where), consumer.last_stable_offset(where)
             lag = None if end is None else max(0, end - position)
             fresh = now - (consumer.last_poll_timestamp(where) or 0) / 1000 < FRESH
             fetched[where] = Fetched(records.get(where, ()), position, lag, listening=fresh and lag == 0)
-            all_answer = all_answer and (fresh or where in records)
+            all_answer = all_answer and (fresh or where in records or where in held)
         if all_answer:
             self._waited = 0.0
         return fetched
@@ -116,14 +121,14 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             return "joining the consumer group, or restoring streams"
         return "a partition's leader does not answer" if self._waited > 3 * FRESH else None
 
-    def partition_count(self, topic: str) -> int:
-        return len(self._consumer.partitions_for_topic(topic) or ())
-
     async def first_offset(self, where: TopicPartition) -> int:
         """Where to start with no state: at the group's offset if someone has set one, else the earliest."""
         async with asyncio.timeout(clients.DEADLINE):
             committed: int | None = await self._consumer.committed(where)
         return (await self.extent(where))[0] if committed is None else committed
+
+    async def ends(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int]:
+        return dict(await self._consumer.end_offsets(partitions))
 
     async def extent(self, where: TopicPartition) -> tuple[int, int]:
         first, end = (

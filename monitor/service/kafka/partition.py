@@ -6,12 +6,12 @@ Each partition has its own transactional id, so a new owner's producer fences th
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from functools import lru_cache
 
 import msgspec
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.partitioner import murmur2
 
 from monitor.config.service import KafkaSettings
@@ -20,12 +20,12 @@ from monitor.service.commit import Checkpoint, Commit, seal, unseal
 from monitor.service.kafka import clients
 from monitor.service.kafka.chunks import CHUNK_BYTES, Chunks
 from monitor.service.kafka.control import Answer
-from monitor.service.kafka.transaction import Transaction
+from monitor.service.kafka.state import CHECKPOINT, read_state
+from monitor.service.kafka.transaction import OVERHEAD, Transaction
 from monitor.service.shard import Shard
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT = ""  # no stream has this name
 _encode = msgspec.json.Encoder().encode
 
 
@@ -33,23 +33,32 @@ class Partition:
     _producer: AIOKafkaProducer
 
     def __init__(
-        self, kafka: KafkaSettings, where: TopicPartition, shard: Shard, counts: dict[str, int], seeds: Chunks
+        self,
+        kafka: KafkaSettings,
+        where: TopicPartition,
+        shard: Shard,
+        counts: dict[str, int],
+        limits: dict[str, int],
+        seeds: Chunks,
     ) -> None:
+        """`counts` are the topics' partitions, and `limits` their `max.message.bytes`."""
         self.where, self.shard = where, shard
-        self._kafka, self._counts, self._seeds = kafka, counts, seeds
+        self.unread: Sequence[ConsumerRecord] = ()  # fetched, and left for another turn
+        self.fetched_to = 0
+        self._kafka, self._counts, self._limits, self._seeds = kafka, counts, limits, seeds
         self._state = TopicPartition(kafka.state_topic(where.topic), where.partition)
         self._chunks = Chunks()
+        self._orphans: dict[int, Chunks] = {}  # state whose partition a topic made anew does not have
         self._open = AsyncExitStack()
 
     async def read_state(self, beat: Callable[[], None]) -> None:
-        kafka, state = self._kafka, self._state
-        owner = f"{kafka.group_id}.{self.where.topic}.{self.where.partition}"
+        kafka, (topic, number) = self._kafka, self._state
+        owner = kafka.transactional_id(*self.where)
         self._producer = await self._open.enter_async_context(clients.producer(kafka, owner))
-        async with clients.consumer(kafka, fetch_max_wait_ms=50) as reader:
-            reader.assign([state])
-            async for records in clients.read_to_end(reader, state):
-                self._chunks.read(records)
-                beat()
+        self._chunks = await read_state(kafka, self._state, beat)
+        inputs = self._counts[self.where.topic]
+        for orphan in range(number + inputs, self._counts[topic], inputs):
+            self._orphans[orphan] = await read_state(kafka, TopicPartition(topic, orphan), beat)
 
     def restore(self) -> bool:
         """False if nothing was ever committed for this partition."""
@@ -60,14 +69,17 @@ class Partition:
         if not stored:
             return False
         try:
-            self.shard.resume(unseal(stored.pop(_CHECKPOINT, b""), Checkpoint))
+            self.shard.resume(unseal(stored.pop(CHECKPOINT, b""), Checkpoint))
         except SnapshotError as error:
             raise SnapshotError(
                 f"cannot read the checkpoint in partition {self._state.partition} of {self._state.topic!r}: "
                 f"{error}. It is left as it is. Run the version that wrote it, or choose a new kafka.group_id"
             ) from error
-        while stored:
-            self.shard.restore(*stored.popitem())
+        for orphan in self._orphans.values():
+            stored = {name: value for name, value in orphan.values.items() if name != CHECKPOINT} | stored
+        self.shard.restore(stored)
+        if any(orphan.values for orphan in self._orphans.values()):
+            self.shard.store_anew()
         return True
 
     async def commit(self, commit: Commit) -> None:
@@ -80,13 +92,14 @@ class Partition:
         await self._open.aclose()
 
     def _fill(self, commit: Commit) -> Transaction:
-        kafka, transaction = self._kafka, Transaction(self._producer)
+        kafka, transaction = self._kafka, Transaction(self._producer, self._limits)
         self._by_stream(transaction, kafka.alerts_topic, [(a.stream, _encode(a)) for a in commit.alerts])
         if kafka.scores_topic:
             self._by_stream(transaction, kafka.scores_topic, commit.scores)
         self._dead_letters(transaction, commit)
-        for stream in commit.used_seeds:
-            transaction.add(kafka.own_topic("seeds"), 0, self._seeds.write(stream, None))
+        seeds = kafka.own_topic("seeds")
+        for name, value in (commit.directory | dict.fromkeys(commit.used_seeds)).items():
+            transaction.add(seeds, 0, self._seeds.write(name, value, self._room(seeds)))
         for command_id, record in commit.answers.items():
             transaction.add(kafka.own_topic("commands"), 0, [(None, _encode(Answer(command_id, record)))])
             if record:
@@ -94,12 +107,20 @@ class Partition:
                     transaction, kafka.own_topic("audit"), [(record.command.stream, _encode(record))]
                 )
         transaction.add(self._state.topic, self._state.partition, self._state_records(commit))
+        while self._orphans:
+            number, orphan = self._orphans.popitem()
+            for name in orphan.values:
+                transaction.add(self._state.topic, number, orphan.write(name, None))
         return transaction
 
+    def _room(self, topic: str) -> int:
+        return self._limits.get(topic, 2 * CHUNK_BYTES) - OVERHEAD
+
     def _state_records(self, commit: Commit) -> Iterator[tuple[bytes, bytes | None]]:
+        room = self._room(self._state.topic)
         for stream, stored in commit.streams.items():
-            yield from self._chunks.write(stream, None if stored is None else seal(stored))
-        yield from self._chunks.write(_CHECKPOINT, seal(commit.checkpoint))
+            yield from self._chunks.write(stream, None if stored is None else seal(stored), room)
+        yield from self._chunks.write(CHECKPOINT, seal(commit.checkpoint))
 
     def _by_stream(self, transaction: Transaction, topic: str, values: list[tuple[str, bytes]]) -> None:
         partitions, records = self._counts[topic], defaultdict(list)
@@ -111,20 +132,24 @@ class Partition:
 
     def _dead_letters(self, transaction: Transaction, commit: Commit) -> None:
         topic, where = self._kafka.dead_letter_topic, self.where
+        room = max(0, self._room(topic))
         messages = {message.offset: message for message in commit.messages} if commit.rejections else {}
         for origin, reason, detail in commit.rejections:
             key, value = messages[origin].key, messages[origin].value
             facts = {
                 "reason": reason,
-                "detail": detail,
+                "detail": detail[: room // 4],
                 "topic": where.topic,
                 "partition": where.partition,
                 "offset": origin,
                 "bytes": len(value or b""),
             }
             headers = [(name, str(fact).encode(errors="backslashreplace")) for name, fact in facts.items()]
-            letter = (key and key[:4096], value and value[:CHUNK_BYTES])
-            transaction.add(topic, where.partition % self._counts[topic], [letter], headers)
+            key = key and key[: min(4096, room // 4)]
+            left = room - len(key or b"") - sum(len(name) + len(fact) for name, fact in headers)
+            if left >= 0:  # else the log and the metrics alone tell of it
+                letter = (key, value and value[: min(left, CHUNK_BYTES)])
+                transaction.add(topic, where.partition % self._counts[topic], [letter], headers)
 
 
 @lru_cache(maxsize=1 << 17)

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from monitor.config.service import KafkaSettings
 from monitor.errors import MonitorError
-from monitor.service.kafka import clients, topics
+from monitor.service.kafka import clients, cluster, topics
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,8 @@ class SideTopic:
         failures = 0
         while True:
             try:
-                await self._connect_and(work)
+                async with cluster.watched(self._kafka):
+                    await self._connect_and(work)
             except (MonitorError, *clients.RETRIABLE) as error:
                 self._trouble = clients.describe(error)
                 # An outage is the source's to report.

@@ -7,6 +7,7 @@ to the group before it makes a new producer, and cannot keep fencing the rightfu
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -16,11 +17,17 @@ from monitor.config.service import KafkaSettings
 from monitor.errors import MonitorError
 from monitor.service.commit import Checkpoint, Commit
 from monitor.service.daemon import Daemon, OutageError
+from monitor.service.homes import Layout, Place, Residence, Want
 from monitor.service.kafka import clients, topics
+from monitor.service.kafka.cluster import Watch, watched
 from monitor.service.kafka.control import Control
-from monitor.service.kafka.member import Member, join
+from monitor.service.kafka.member import Fetched, Member, join
 from monitor.service.kafka.partition import Partition
-from monitor.service.shard import Commons, Delivery, Shard
+from monitor.service.kafka.state import complete_directory
+from monitor.service.kafka.topics import Survey
+from monitor.service.kafka.transaction import TooLargeError
+from monitor.service.roster import Commons
+from monitor.service.shard import QUIET_COMMIT, Delivery, Shard
 from monitor.service.view import AuditRecord, Command
 
 log = logging.getLogger(__name__)
@@ -28,67 +35,139 @@ log = logging.getLogger(__name__)
 MAX_RECORDS = 10_000  # a turn
 WHILE_GROWING = 1000  # each new stream adds a snapshot to its commit
 SHORTEST_TURN = 0.025  # seconds; shorter turns cost more than they save in latency
+_LEAST_GUESS = 2048  # bytes
 SUSPECT = 3.0  # seconds without an answer, after which the broker counts as away
 
 
-@asynccontextmanager
-async def connect(kafka: KafkaSettings, daemon: Daemon) -> AsyncIterator["KafkaSource"]:
-    try:
-        counts = await topics.prepare(kafka)
-        async with AsyncExitStack() as stack:
-            reader = await stack.enter_async_context(clients.consumer(kafka))
-            control = Control(kafka, reader, shards=sum(counts[topic] for topic in kafka.topics))
-            await control.catch_up()
-            member = await stack.enter_async_context(join(kafka))
-            source = KafkaSource(kafka, daemon, member, control, counts)
-            stack.push_async_callback(source.close)
-            yield source
-    except clients.NOT_ALLOWED as error:
-        raise MonitorError(f"Kafka does not allow this user what the daemon needs: {error}") from error
-    except errors.ProducerFenced as error:
-        raise OutageError("another instance has taken over a partition, so this one joins anew") from error
-    except clients.RETRIABLE as error:
-        raise OutageError(f"Kafka: {clients.describe(error)}") from error
+class Connector:
+    """Outlives each connection, with what only a failure can teach."""
+
+    def __init__(self, kafka: KafkaSettings) -> None:
+        self._kafka = kafka
+        self._limits: dict[str, int] = {}  # guessed, for topics whose settings this user may not read
+        self._noted: set[str] = set()
+
+    @asynccontextmanager
+    async def __call__(self, daemon: Daemon) -> AsyncIterator["KafkaSource"]:
+        kafka = self._kafka
+        try:
+            async with AsyncExitStack() as stack, watched(kafka, kafka.topics) as watch:
+                survey = await topics.prepare(kafka, routes=bool(daemon.settings.routes))
+                watch.expect(survey.found)
+                for note in set(survey.notes) - self._noted:
+                    log.warning("%s", note)
+                self._noted = set(survey.notes)
+                layouts = {t: Layout(survey.found[t].id, survey.found[t].partitions) for t in kafka.topics}
+                control = Control(kafka, await stack.enter_async_context(clients.consumer(kafka)), layouts)
+                await control.catch_up()
+                following = asyncio.create_task(control.follow())
+                stack.callback(following.cancel)
+                if survey.outgrown:
+                    await complete_directory(kafka, survey, control, daemon.beat)
+                    async with clients.admin(kafka) as admin:
+                        await topics.grow(admin, survey.outgrown)
+                member = await stack.enter_async_context(join(kafka))
+                source = KafkaSource(kafka, daemon, member, control, watch, survey, self._limits, following)
+                stack.push_async_callback(source.close)
+                yield source
+        except clients.NOT_ALLOWED as error:
+            raise MonitorError(f"Kafka does not allow this user what the daemon needs: {error}") from error
+        except errors.ProducerFenced as error:
+            raise OutageError(
+                "another instance has taken over a partition, so this one joins anew"
+            ) from error
+        except clients.RETRIABLE as error:
+            if isinstance(error, TooLargeError):
+                self._limits[error.args[0]] = max(_LEAST_GUESS, error.args[1] // 2)
+            raise OutageError(f"Kafka: {clients.describe(error)}") from error
 
 
 class KafkaSource:
     def __init__(
-        self, kafka: KafkaSettings, daemon: Daemon, member: Member, control: Control, counts: dict[str, int]
+        self,
+        kafka: KafkaSettings,
+        daemon: Daemon,
+        member: Member,
+        control: Control,
+        watch: Watch,
+        survey: Survey,
+        guessed_limits: dict[str, int],
+        following: asyncio.Task[None],
     ) -> None:
         self.shards: list[Shard] = []
         self._kafka, self._daemon, self._totals = kafka, daemon, daemon.totals
-        self._member, self._control, self._counts = member, control, counts
-        self._totals.partitions = sum(counts[topic] for topic in kafka.topics)
+        self._member, self._control, self._watch, self._survey = member, control, watch, survey
+        self._counts = {name: topic.partitions for name, topic in survey.found.items()} | survey.outgrown
+        self._totals.partitions = sum(self._counts[topic] for topic in kafka.topics)
+        self._limits = guessed_limits | {
+            name: int(limit)
+            for name, known in survey.settings.items()
+            if (limit := known.get("max.message.bytes"))
+        }
         self._partitions: dict[TopicPartition, Partition] = {}
         self._failures: dict[TopicPartition, Exception] = {}
+        self._ends: dict[tuple[str, Want], int] = {}  # of the home's input, when each want was first seen
         self._commons = Commons(daemon.settings, daemon.totals)
-        self._background = [asyncio.create_task(control.follow()), asyncio.create_task(self._watch_broker())]
+        self._background = [following, asyncio.create_task(self._watch_broker())]
 
     async def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:
-        streams = -1
+        streams, busy = -1, False
+        compacted = any(map(self._survey.is_compacted, self._kafka.topics))
         while not stopping.is_set():
             started, growing = time.monotonic(), len(self._commons.owners) > streams or not streams
             streams = len(self._commons.owners)
             await self._keep_up_with_group()
+            wants = await self._wants()
             try:
-                fetched = await self._member.fetch(WHILE_GROWING if growing else MAX_RECORDS)
+                fetched = await self._member.fetch(WHILE_GROWING if growing else MAX_RECORDS, wait=not busy)
             except errors.OffsetOutOfRangeError as error:
                 for where in self._partitions.keys() & error.args[0]:
                     await self._find_place(self._partitions[where])
                 continue
-            deliveries = []
-            for where, partition in self._partitions.items():
-                shard = partition.shard
-                records, position, lag, listening = fetched.get(where, ([], shard.position, None, False))
-                commands, seeds = self._control.commands.since(shard.next_command), self._control.seeds.values
-                deliveries.append(Delivery(shard, records, position, listening, commands, seeds))
-                if lag is not None:
-                    self._totals.lag[where] = lag
+            taking = list(self._partitions.values())
+            deliveries = [self._deliver(each, fetched.get(each.where), wants[each.where]) for each in taking]
             yield deliveries
+            for partition, delivery in zip(taking, deliveries, strict=True):
+                partition.unread = partition.unread[len(delivery.messages) - len(delivery.left_over()) :]
+                self._member.hold(partition.where, bool(partition.unread))
+            busy = any(each.unread and not each.shard.awaited for each in taking)
             if not any(self._totals.lag.values()):
-                await asyncio.sleep(started + SHORTEST_TURN - time.monotonic())
+                await asyncio.sleep(
+                    started + (QUIET_COMMIT if compacted else SHORTEST_TURN) - time.monotonic()
+                )
         if self._totals.source_up:
             yield [Delivery(shard, [], shard.position, closing=True) for shard in self.shards]
+
+    def _deliver(
+        self, partition: Partition, fetched: Fetched | None, wants: list[tuple[str, Want, int]]
+    ) -> Delivery:
+        shard, control = partition.shard, self._control
+        if fetched:
+            partition.unread = [*partition.unread, *fetched.records] if partition.unread else fetched.records
+            partition.fetched_to = fetched.position
+            if fetched.lag is not None:
+                self._totals.lag[partition.where] = fetched.lag + len(partition.unread) - len(fetched.records)
+        listening, commands = bool(fetched and fetched.listening), control.commands.since(shard.next_command)
+        return Delivery(
+            shard, partition.unread, partition.fetched_to, listening, commands, control.seeds.values, wants
+        )
+
+    async def _wants(self) -> defaultdict[Place, list[tuple[str, Want, int]]]:
+        """What other partitions ask of ours."""
+        directory, wants = self._control.directory, defaultdict(list)
+        homes = {pair: directory.place_of(directory.homes.get(pair[0])) for pair in directory.wants.items()}
+        ours = {
+            pair: TopicPartition(*place)
+            for pair, place in homes.items()
+            if place in self._partitions and place
+        }
+        if fresh := {where for pair, where in ours.items() if pair not in self._ends}:
+            await self._watch.look()  # the topic may have grown a moment ago
+            ends = await self._member.ends(list(fresh))
+            self._ends = {pair: self._ends.get(pair) or ends.get(where, 0) for pair, where in ours.items()}
+        for pair, where in ours.items():
+            wants[where].append((*pair, self._ends[pair]))
+        return wants
 
     async def commit(self, shard: Shard, commit: Commit) -> bool:
         partition = next((each for each in self._partitions.values() if each.shard is shard), None)
@@ -110,7 +189,14 @@ class KafkaSource:
         return await self._control.command(command)
 
     def why_unready(self) -> str | None:
-        return self._member.why_unready() if self._totals.source_up else "Kafka does not answer"
+        if not self._totals.source_up:
+            return "Kafka does not answer"
+        waiting = (
+            f"{each.name} waits for the state of stream {each.awaited!r}"
+            for each in self.shards
+            if each.awaited
+        )
+        return self._member.why_unready() or next(waiting, None)
 
     async def close(self) -> None:
         for task in self._background:
@@ -126,31 +212,44 @@ class KafkaSource:
             raise next(iter(self._failures.values()))
         if (assigned := self._member.new_assignment()) is None:
             return
-        for topic in self._kafka.topics:
-            if self._member.partition_count(topic) > self._counts[topic]:
-                raise OutageError(f"the topic {topic!r} has gained partitions")
         lost = self._partitions.keys() - assigned
         await asyncio.gather(*map(self._release, lost | self._failures.keys()))
         for shard in self.shards:  # they keep their memory; if one had another owner meanwhile, this fails
             shard.commit_soon()
         await self._take_over(sorted(assigned - self._partitions.keys()))
+        for partition in self._partitions.values():
+            partition.unread, partition.fetched_to = (), partition.shard.position
         self._member.read_from({where: each.shard.position for where, each in self._partitions.items()})
         log.info("reading %s", ", ".join(shard.name for shard in self.shards) or "nothing, on standby")
 
     async def _take_over(self, assigned: list[TopicPartition]) -> None:
+        control = self._control
         for where in assigned:
             name, keyed = f"{where.topic}[{where.partition}]", self._counts[where.topic] > 1
-            shard = Shard(self._commons, name, keyed=keyed)
-            self._partitions[where] = Partition(self._kafka, where, shard, self._counts, self._control.seeds)
+            residence, rereadable = (
+                Residence(control.directory, (*where,)),
+                not self._survey.is_compacted(where.topic),
+            )
+            shard = Shard(self._commons, name, keyed=keyed, rereadable=rereadable, residence=residence)
+            self._partitions[where] = Partition(
+                self._kafka, where, shard, self._counts, self._limits, control.seeds
+            )
         taken = [self._partitions[where] for where in assigned]
         reading = (partition.read_state(self._daemon.beat) for partition in taken)
         for failure in filter(None, await asyncio.gather(*reading, return_exceptions=True)):
             raise failure
+        if taken:
+            await control.settle()
         for partition in taken:
-            shard = partition.shard
+            shard, topic_id = partition.shard, self._survey.found[partition.where.topic].id
             if not await self._daemon.work(partition.restore):
                 start = await self._member.first_offset(partition.where)
                 shard.resume(Checkpoint(start, start, self._control.commands.next_offset))
+            else:
+                first, end = await self._member.extent(partition.where)
+                if shard.reaches_past(end) or (topic_id and shard.topic_id not in ("", topic_id)):
+                    _start_over(shard, first)
+            shard.topic_id = topic_id
             if len(shard.fleet):
                 log.info("continuing with %d streams of %s", len(shard.fleet), shard.name)
             self.shards.append(shard)
@@ -164,6 +263,7 @@ class KafkaSource:
         await partition.close()
 
     async def _find_place(self, partition: Partition) -> None:
+        await self._watch.look()
         shard, (first, end) = partition.shard, await self._member.extent(partition.where)
         if shard.position < first:
             self._totals.offsets_lost += first - shard.position
@@ -174,11 +274,8 @@ class KafkaSource:
             )
             shard.position = first
         elif shard.position > end:
-            log.error(
-                "%s ends at offset %d, before our %d: it was cut or made anew, so it is read again",
-                *(shard.name, end, shard.position),
-            )
-            shard.start_over(first)
+            _start_over(shard, first)
+        partition.unread, partition.fetched_to = (), shard.position
         self._member.seek(partition.where, shard.position)
 
     async def _watch_broker(self) -> None:
@@ -190,3 +287,8 @@ class KafkaSource:
                 log.warning("Kafka answers again" if up else "Kafka does not answer; still trying")
             was_up = up
             await asyncio.sleep(0.25)
+
+
+def _start_over(shard: Shard, first: int) -> None:
+    log.warning("%s was cut short or made anew, so its streams go on from its first record", shard.name)
+    shard.start_over(first)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import msgspec
 
@@ -17,8 +18,9 @@ from monitor.service.commit import Commit
 from monitor.service.daemon import Daemon
 from monitor.service.local.lines import Feed
 from monitor.service.local.statefile import Frame, StateFile
+from monitor.service.roster import Commons
 from monitor.service.routes import Router
-from monitor.service.shard import Commons, Delivery, Shard
+from monitor.service.shard import Delivery, Shard
 from monitor.service.view import AuditRecord, Command
 
 log = logging.getLogger(__name__)
@@ -62,9 +64,7 @@ class LocalSource:
     def restore(self) -> Frame:
         state = self._file.load()
         self._shard.resume(state.checkpoint)
-        for stream, stored in state.streams.items():
-            if stored:
-                self._shard.restore(stream, stored)
+        self._shard.restore({key: stored for key, stored in state.streams.items() if stored})
         log.info(
             "reading JSON lines, with the state of %d stream(s) from %s",
             len(self._shard.fleet),
@@ -78,8 +78,9 @@ class LocalSource:
     async def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:
         shard, feed, last = self._shard, self._feed, False
         while self._journal:
-            lines, self._journal = self._journal[:_REPLAY_LINES], self._journal[_REPLAY_LINES:]
-            yield [Delivery(shard, self._number(lines), shard.position + len(lines))]
+            lines, first = self._journal[:_REPLAY_LINES], shard.position
+            yield [Delivery(shard, self._number(lines), first + len(lines))]
+            del self._journal[: shard.position - first]
         while not last:
             last = stopping.is_set()  # one more read takes what the pipe still holds
             lines = await asyncio.to_thread(feed.read)
@@ -96,6 +97,9 @@ class LocalSource:
                 complete=last or self._wants_rewrite(),
             )
             yield [delivery]
+            while rest := delivery.left_over():
+                delivery = replace(delivery, messages=rest, commands=())
+                yield [delivery]
 
     def _number(self, lines: list[bytes]) -> list[Line]:
         return list(map(Line, lines, range(self._shard.position, sys.maxsize)))

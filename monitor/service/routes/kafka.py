@@ -17,6 +17,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRebalanceListen
 from monitor.config.service import KafkaSettings
 from monitor.engine.alerts import Alert
 from monitor.service.kafka import clients
+from monitor.service.kafka.cluster import watched
 from monitor.service.kafka.topics import create_topic
 from monitor.service.kafka.transaction import Transaction
 
@@ -44,16 +45,17 @@ class _Turn(ConsumerRebalanceListener):  # type: ignore[misc]
 @asynccontextmanager
 async def turns(kafka: KafkaSettings) -> AsyncIterator["Election"]:
     name = kafka.own_topic("routes")
-    await create_topic(kafka, name, partitions=1, compacted=True)
     session_ms = int(kafka.session_timeout.total_seconds() * 1000)
-    async with clients.consumer(
-        kafka,
-        group_id=name,
-        auto_offset_reset="latest",
-        session_timeout_ms=session_ms,
-        heartbeat_interval_ms=min(1000, session_ms // 3),
-    ) as member:
-        yield Election(kafka, name, member)
+    async with watched(kafka):
+        await create_topic(kafka, name, partitions=1, compacted=True)
+        async with clients.consumer(
+            kafka,
+            group_id=name,
+            auto_offset_reset="latest",
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(1000, session_ms // 3),
+        ) as member:
+            yield Election(kafka, name, member)
 
 
 class Election:

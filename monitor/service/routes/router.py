@@ -177,7 +177,9 @@ class Router:
         firing = {alert.id: alert for fleet in self._view.fleets() for alert in fleet.open_alerts()}
         missed = {key: alert for key, alert in firing.items() if key not in outbox.entries}
         for key, entry in outbox.entries.items():
-            ours = self._settings.kafka is None or find_fleet(self._view, entry.alert.stream) is not None
+            stream = entry.alert.stream  # one that no model claims keeps its alerts
+            alone = self._settings.kafka is None and self._settings.model_for(stream) is not None
+            ours = alone or find_fleet(self._view, stream) is not None
             if ours and entry.resolved is None and key not in firing:
                 missed[key] = msgspec.structs.replace(entry.alert, status="resolved")
         now = time.time()

@@ -172,14 +172,6 @@ async def test_a_damaged_snapshot_is_refused_and_left_alone(broker, tmp_path, ru
         assert streams(daemon) == {}
 
 
-async def test_a_changed_partition_count_is_refused(broker, tmp_path, running):
-    kafka = await kafka_section(broker, 2)
-    await broker.create_topic(f"{kafka['group_id']}.state.{kafka['topics'][0]}", 1)
-    with pytest.raises(MonitorError, match="has 2 partitions, but its state topic"):
-        async with running(write_config(tmp_path, kafka=kafka)):
-            pass
-
-
 async def test_a_stream_that_stops_raises_silence(broker, tmp_path, running):
     kafka, messages = await kafka_section(broker), plant_messages(1, 21)
     async with running(

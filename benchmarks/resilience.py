@@ -1,6 +1,7 @@
-"""The delivery guarantees, tried at length on a real broker. Linux only; needs Java and Maven.
+"""The delivery guarantees, tried at length on real brokers. Linux only; needs Java and Maven.
 
-    python -m benchmarks.resilience [kills comings_and_goings zombie broker_restarts memory full_disk]
+On one broker:  python -m benchmarks.resilience [kills comings_and_goings zombie broker_restarts memory]
+On three:       python -m benchmarks.resilience [replicas hung_brokers mixed] [--faults 200]
 
 `full_disk` fills the file system of `--small-disk DIRECTORY`, and is left out without one. Give it one of
 its own, of 16 MB or so, such as a tmpfs.
@@ -9,16 +10,20 @@ its own, of 16 MB or so, such as a tmpfs.
 
 import argparse
 import asyncio
+import itertools
 import logging
 import shutil
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from benchmarks.daemon_speed import caught_up, fill, memory_mib
+from monitor.config.service import KafkaSettings
 from monitor.engine.fleet import prepare
 from monitor.plant import Plant
+from monitor.service.kafka import topics
 from tests.support import ordeals
 from tests.support.daemon import (
     Running,
@@ -28,15 +33,45 @@ from tests.support.daemon import (
     replay,
     write_config,
 )
-from tests.support.kafka import Broker
+from tests.support.kafka import Broker, Cluster
 
 TIMES = {"kills": 50, "comings_and_goings": 10, "zombie": 5, "broker_restarts": 3}
+ON_THREE = ("replicas", "hung_brokers", "mixed")
 
 
 async def ordeal(broker, folder, name):
     async with ordeals.trial(broker, folder) as run:
         await getattr(ordeals, name)(run, TIMES[name])
-    return f"{TIMES[name]} times; {len(run.sent):,} scores and {run.alerts:,} alerts equal those of replay"
+    return f"{TIMES[name]} times; {compared(run)}"
+
+
+def compared(run):
+    return f"{len(run.sent):,} scores and {run.alerts:,} alerts equal those of replay"
+
+
+async def replicas(cluster):
+    kafka, down = KafkaSettings(**await kafka_section(cluster, 2)), cluster.nodes[0]
+    down.process.terminate()
+    await asyncio.to_thread(down.process.wait)
+    survey = await topics.prepare(kafka)
+    await asyncio.to_thread(down.start)
+    await cluster.in_sync()
+    assert {len(each) for topic in survey.found.values() for each in topic.replicas} == {3}
+    return f"{len(survey.found) - 1} topics made while a broker was down have three replicas"
+
+
+async def hung_brokers(cluster, folder):
+    async with ordeals.trial(cluster, folder, steps=1, session_timeout=None) as run:
+        seconds = await ordeals.hung_brokers(run, 3)
+    assert max(seconds) < 30, seconds
+    return f"scoring again after {', '.join(f'{each:.0f}' for each in seconds)} s; {compared(run)}"
+
+
+async def mixed(cluster, folder, faults):
+    async with ordeals.trial(cluster, folder, steps=2, session_timeout="4s") as run:
+        done = await ordeals.mixed(run, faults)
+    assert not await cluster.read(run.kafka["dead_letter_topic"])
+    return f"{dict(done)}; {compared(run)}"
 
 
 async def memory(broker, folder, millions=10):
@@ -85,21 +120,31 @@ async def full_disk(folder, disk):
     return "alerts went on; saving resumed once there was room; the earlier state outlived a failed save"
 
 
-async def main(names, small_disk):
+async def main(names, small_disk, faults):
     prepare()
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # the load's retries, while the broker is down
-    with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
-        for name in names or [*TIMES, "memory", *(["full_disk"] if small_disk else [])]:
-            started = time.monotonic()
-            if name in TIMES:
-                result = await ordeal(broker, folder, name)
-            else:
-                result = await (memory(broker, folder) if name == "memory" else full_disk(folder, small_disk))
-            print(f"{name}: passed in {time.monotonic() - started:.0f} s: {result}", flush=True)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # its retries, while a broker is down
+    names = names or [*TIMES, "memory", *(["full_disk"] if small_disk else []), *ON_THREE]
+    folder = tempfile.mkdtemp(prefix="resilience-")
+    print(f"logs are in {folder}, which stays if a trial fails", flush=True)
+    for kind, chosen in itertools.groupby(names, lambda name: Cluster if name in ON_THREE else Broker):
+        with kind(tempfile.mkdtemp(dir=folder)) as kafka:
+            others = {
+                "memory": partial(memory, kafka, folder),
+                "full_disk": partial(full_disk, folder, small_disk),
+                "replicas": partial(replicas, kafka),
+                "hung_brokers": partial(hung_brokers, kafka, folder),
+                "mixed": partial(mixed, kafka, folder, faults),
+            }
+            for name in chosen:
+                started = time.monotonic()
+                result = await (ordeal(kafka, folder, name) if name in TIMES else others[name]())
+                print(f"{name}: passed in {time.monotonic() - started:.0f} s: {result}", flush=True)
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--small-disk", type=Path)
+    parser.add_argument("--faults", type=int, default=200)
     asyncio.run(main(**vars(parser.parse_args())))

@@ -7,6 +7,8 @@ import select
 import stat
 import sys
 
+import psutil  # noqa: F401 (it has a half of its own for Windows, so its Linux half may load)
+
 from monitor.cli import main
 
 real_library, real_open, real_select = ctypes.CDLL.__init__, os.open, select.select

@@ -11,13 +11,14 @@ import tempfile
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import pytest
 import trustme
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.errors import KafkaError
 from aiokafka.protocol.admin import CreateAclsRequest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives import serialization as pem
@@ -287,6 +288,18 @@ class Cluster(Client):
     def __exit__(self, *_):
         for node in self.nodes:
             node.__exit__()
+
+    async def in_sync(self):
+        """Until every partition has all its replicas again."""
+        deadline = time.monotonic() + 300
+        while True:
+            with suppress(KafkaError, OSError):
+                async with asyncio.timeout(20), self.admin() as admin:
+                    parts = [part for topic in await admin.describe_topics() for part in topic["partitions"]]
+                if all(len(part["isr"]) == len(part["replicas"]) for part in parts):
+                    return
+            assert time.monotonic() < deadline, "the replicas did not catch up"
+            await asyncio.sleep(0.5)
 
 
 @pytest.fixture(scope="session")

@@ -149,7 +149,8 @@ class Roster:
             if whose == "ours" and home and home.luggage:
                 if not held:
                     log.info("stream %r has followed its key to %s", stream, self._name)
-                    self.restore(stream, msgspec.structs.replace(home.luggage, covers=position))
+                    # What the decoder knew includes the old key, which it would hold against a new one.
+                    self.restore(stream, msgspec.structs.replace(home.luggage, covers=position, reading=b""))
                     self._schedule.force(stream)
                 residence.enter(stream, time.time())
             elif held and whose == "nobody's":

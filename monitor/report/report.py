@@ -29,7 +29,7 @@ from monitor.report.summary import Summary
 
 CHARTED_STREAMS = 500
 CHARTED_BYTES = 20 * 2**20
-_NUMBER_BYTES = 3.0  # about what one takes in the file
+_NUMBER_BYTES = 3.5  # about what one takes in the file
 _FEWEST_RUNS, _MOST_RUNS = 100, 2000
 _LATEST_RECORDS = 10_000
 
@@ -54,8 +54,12 @@ def write_report(
     claims = [1 + figures[stream].alerts for stream in streams[:CHARTED_STREAMS]]
     for rank, stream in enumerate(streams[:CHARTED_STREAMS]):
         shown = _ReportedStream(fleet, history, stream)
-        view = shown.whole(room * claims[rank] / sum(claims[rank:]), events[stream][:LISTED], false)
-        if len(packed := _packed(view | {"figures": figures[stream]})) > room:
+        share = room * claims[rank] / sum(claims[rank:])
+        for allowance in (share, 0.7 * share, 0.3 * share, 0):  # a size can only be estimated
+            view = shown.whole(allowance, events[stream][:LISTED], false)
+            if len(packed := _packed(view | {"figures": figures[stream]})) <= room:
+                break
+        else:
             break
         data[f"stream-{rank}"], room = packed, room - len(packed)
         rows[rank]["spark"] = series.spark(shown.read(()).summarised(series.SPARK_POINTS))

@@ -155,3 +155,11 @@ async def test_a_large_report_lists_every_stream_and_says_what_it_has_no_room_fo
         await expect(page.locator("#paging")).to_contain_text("51 to 70 of 70")
         await page.get_by_role("link", name="unit-69").click()
         await expect(page.locator("#notice")).to_contain_text("no charts of this stream")
+
+
+def test_a_stream_that_takes_more_room_than_was_estimated_is_still_charted(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "CHARTED_BYTES", 50_000)
+    monkeypatch.setattr(report, "_NUMBER_BYTES", 1.0)
+    written(tmp_path, ["kiln"], 5000)
+    [packed] = re.findall(r'id="data-stream-0">([^<]*)', (tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert 10_000 < len(packed) <= 50_000

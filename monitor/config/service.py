@@ -34,6 +34,25 @@ class OAuthSettings(Section):
     ] = {}  # noqa: RUF012
 
 
+class RegistrySettings(Section):
+    url: PlainUrl
+    username: str | None = None
+    password: SecretStr | None = None
+    ssl_cafile: Path | None = None
+    ssl_certfile: Path | None = None
+    ssl_keyfile: Path | None = None
+
+    @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            raise ValueError("'username' and 'password' go together")
+        if (self.ssl_cafile or self.ssl_certfile) and urlsplit(self.url).scheme != "https":
+            raise ValueError("'ssl_cafile' and 'ssl_certfile' need a 'url' that starts with https://")
+        if self.ssl_keyfile and not self.ssl_certfile:
+            raise ValueError("'ssl_keyfile' needs 'ssl_certfile'")
+        return self
+
+
 class KafkaSettings(Section):
     bootstrap_servers: str
     topics: tuple[KafkaName, ...] = Field(min_length=1)
@@ -42,6 +61,7 @@ class KafkaSettings(Section):
     scores_topic: KafkaName | None = None
     scores_expected: bool = False
     dead_letter_topic: KafkaName = "monitor.dead-letters"
+    schema_registry: RegistrySettings | None = None
     session_timeout: PositiveDuration = timedelta(seconds=10)
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = (

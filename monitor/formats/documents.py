@@ -15,7 +15,10 @@ MAX_CONTAINERS = 100_000  # objects and arrays, since each can become a row
 
 _N = ord("N")  # far quicker to look for than "NaN"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_FOREIGN = {b"\x1f\x8b": "gzip", b"\x00\x00": "Schema Registry framing, as Avro has"}
+_FOREIGN = {
+    b"\x1f\x8b": "gzip",
+    b"\x00\x00": "Schema Registry framing, as Avro has; set kafka.schema_registry.url",
+}
 
 
 def past_limits(bodies: list[bytes]) -> Iterator[tuple[int, str, str]]:

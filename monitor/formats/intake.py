@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from monitor.engine.records import NO_TIME, Batch, Integers
-from monitor.formats.documents import past_limits
+from monitor.formats.documents import MAX_MESSAGE_BYTES, past_limits
+from monitor.formats.framing import Schemas, UnreadableError, unframed, unframed_key
 from monitor.formats.times import in_range
 
 T = TypeVar("T")
@@ -64,19 +65,36 @@ class Records(NamedTuple):
 class Intake:
     """Messages are known by position. One with a fault is rejected unless some part of it was used."""
 
-    def __init__(self, messages: Sequence[Message], several_partitions: bool = False) -> None:
+    def __init__(
+        self, messages: Sequence[Message], several_partitions: bool = False, schemas: Schemas | None = None
+    ) -> None:
         self.messages = messages
         self.several_partitions = several_partitions
         self.bodies = [message.value or b"" for message in messages]
         self.origins = np.array([message.offset for message in messages], np.int64)
         self.used = np.zeros(len(messages), np.bool_)
         self.decoded = Decoded()
-        self._faults = list(past_limits(self.bodies))
+        self._schemas = schemas
+        self._faults: list[tuple[int, str, str]] = []
+        if schemas is not None:
+            self._unframe(schemas)
+        self._faults += past_limits(self.bodies)
         self.admitted = np.delete(np.arange(len(messages)), [at for at, _, _ in self._faults])
+
+    def _unframe(self, schemas: Schemas) -> None:
+        for at, body in enumerate(self.bodies):
+            try:
+                self.bodies[at] = unframed(body, schemas) if len(body) <= MAX_MESSAGE_BYTES else body
+            except UnreadableError as error:
+                self.bodies[at] = b""
+                self.fault(at, *error.args)
 
     @cached_property
     def keys(self) -> list[bytes | None]:
-        return [message.key for message in self.messages]
+        keys = [message.key for message in self.messages]
+        if (schemas := self._schemas) is None:
+            return keys
+        return list(map({key: unframed_key(key, schemas) for key in set(keys)}.get, keys))
 
     @cached_property
     def sent(self) -> Integers:

@@ -15,6 +15,7 @@ from monitor.errors import InputError
 from monitor.formats.admission import Admission
 from monitor.formats.batching import Batcher
 from monitor.formats.documents import any_array
+from monitor.formats.framing import Schemas
 from monitor.formats.intake import Decoded, Intake, Line, Message, Rejection, take
 from monitor.formats.mapping import Mapping
 from monitor.formats.plain import PlainReader, StreamPeek, fits_structs
@@ -26,7 +27,7 @@ __all__ = ["Decoded", "Decoder", "Line", "Message", "Rejection"]
 class Decoder:
     """Remembers a little about each stream, so one decoder should see a stream's messages, in order."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, schemas: Schemas | None = None) -> None:
         """Raises InputError if the messages' layout and a model do not go together."""
         self._input, models = settings.input, settings.models
         for number, model in enumerate(models):
@@ -35,6 +36,7 @@ class Decoder:
                     f"models[{number}] needs a 'period', such as \"10s\": "
                     "these messages report tag by tag, and rows are assembled on that grid"
                 )
+        self._schemas = schemas
         self._admission = Admission(settings)
         self._mapping = Mapping(self._input, {model.mode_field for model in models if model.mode_field})
         self._batcher = Batcher(settings, self._admission)
@@ -48,7 +50,7 @@ class Decoder:
 
     def decode(self, messages: Sequence[Message], *, several_partitions: bool = False) -> Decoded:
         """`several_partitions` says that the topic has more than one, so that keys must be checked."""
-        intake = Intake(messages, several_partitions)
+        intake = Intake(messages, several_partitions, self._schemas)
         left = intake.admitted
         # An array holds several records, and only the mapping keeps those in order with the others.
         if self._plain and left.size and not any_array(take(intake.bodies, left)):
@@ -66,7 +68,7 @@ class Decoder:
 
     def survey(self, messages: Sequence[Message]) -> dict[str, set[str]]:
         """The tags that each stream's messages carry, whether or not a model wants them."""
-        intake = Intake(messages)
+        intake = Intake(messages, schemas=self._schemas)
         readings = self._mapping.read(intake.admitted, intake)
         streams = self._admission.streams.names(readings.streams, readings.at, intake)
         found: dict[str, set[str]] = {stream: set() for stream in streams if label(stream)}

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -17,6 +18,7 @@ from monitor.formats.hints import ABSENT_STREAM
 from monitor.formats.messages import Decoder
 from monitor.service.commit import Stored, unseal
 from monitor.service.kafka import clients, topics
+from monitor.service.kafka.registry import Registry
 from monitor.service.kafka.state import CHECKPOINT, read_state
 from monitor.service.local.statefile import StateFile
 from monitor.service.routes import check_routes
@@ -128,6 +130,11 @@ async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decode
             if size
             else Finding("note", f"{found}, empty")
         )
+    if kafka.schema_registry:
+        registry = Registry(kafka.schema_registry)
+        await registry.learn(registry.lacks(chain.from_iterable(samples.values())) or [1])  # any id tries it
+        decoder = Decoder(settings, registry.schemas)
+        yield Finding("ok", f"schema registry at {kafka.schema_registry.url}")
     if any(samples.values()):
         for finding in _judge(settings, decoder, samples, counts):
             yield finding

@@ -11,6 +11,7 @@ from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.fleet import Fleet
 from monitor.errors import SnapshotError
+from monitor.formats.framing import Schemas
 from monitor.formats.messages import Decoder
 from monitor.service.capacity import Capacity
 from monitor.service.commit import Commit, Stored, unseal
@@ -31,9 +32,9 @@ _SPLIT = (
 class Commons:
     """What an instance's shards share. They step one at a time."""
 
-    def __init__(self, settings: Settings, totals: Totals) -> None:
+    def __init__(self, settings: Settings, totals: Totals, schemas: Schemas | None = None) -> None:
         self.settings, self.totals = settings, totals
-        self.decoder, self.capacity = Decoder(settings), Capacity(settings)
+        self.decoder, self.capacity = Decoder(settings, schemas), Capacity(settings)
         self.owners: dict[str, str] = {}  # the name of each stream's shard
 
 

@@ -23,6 +23,7 @@ from monitor.service.kafka.cluster import Watch, watched
 from monitor.service.kafka.control import Control
 from monitor.service.kafka.member import Fetched, Member, join
 from monitor.service.kafka.partition import Partition
+from monitor.service.kafka.registry import Registry
 from monitor.service.kafka.state import complete_directory
 from monitor.service.kafka.topics import Survey
 from monitor.service.kafka.transaction import TooLargeError
@@ -45,6 +46,7 @@ class Connector:
     def __init__(self, kafka: KafkaSettings) -> None:
         self._kafka = kafka
         self._limits: dict[str, int] = {}  # guessed, for topics whose settings this user may not read
+        self._registry = Registry(kafka.schema_registry) if kafka.schema_registry else None
         self._noted: set[str] = set()
 
     @asynccontextmanager
@@ -67,7 +69,9 @@ class Connector:
                     async with clients.admin(kafka) as admin:
                         await topics.grow(admin, survey.outgrown)
                 member = await stack.enter_async_context(join(kafka))
-                source = KafkaSource(kafka, daemon, member, control, watch, survey, self._limits, following)
+                source = KafkaSource(
+                    kafka, daemon, member, control, watch, survey, self._limits, self._registry, following
+                )
                 stack.push_async_callback(source.close)
                 yield source
         except clients.NOT_ALLOWED as error:
@@ -92,6 +96,7 @@ class KafkaSource:
         watch: Watch,
         survey: Survey,
         guessed_limits: dict[str, int],
+        registry: Registry | None,
         following: asyncio.Task[None],
     ) -> None:
         self.shards: list[Shard] = []
@@ -107,7 +112,8 @@ class KafkaSource:
         self._partitions: dict[TopicPartition, Partition] = {}
         self._failures: dict[TopicPartition, Exception] = {}
         self._ends: dict[tuple[str, Want], int] = {}  # of the home's input, when each want was first seen
-        self._commons = Commons(daemon.settings, daemon.totals)
+        self._commons = Commons(daemon.settings, daemon.totals, registry.schemas if registry else None)
+        self._registry = registry
         self._background = [following, asyncio.create_task(self._watch_broker())]
 
     async def deliveries(self, stopping: asyncio.Event) -> AsyncIterator[list[Delivery]]:
@@ -130,7 +136,7 @@ class KafkaSource:
             for partition, delivery in zip(taking, deliveries, strict=True):
                 partition.unread = partition.unread[len(delivery.messages) - len(delivery.left_over()) :]
                 self._member.hold(partition.where, bool(partition.unread))
-            busy = any(each.unread and not each.shard.awaited for each in taking)
+            busy = any(each.left_over() and not each.shard.awaited for each in deliveries)
             if not any(self._totals.lag.values()):
                 await asyncio.sleep(
                     started + (QUIET_COMMIT if compacted else SHORTEST_TURN) - time.monotonic()
@@ -148,6 +154,8 @@ class KafkaSource:
             if fetched.lag is not None:
                 self._totals.lag[partition.where] = fetched.lag + len(partition.unread) - len(fetched.records)
         listening, commands = bool(fetched and fetched.listening), control.commands.since(shard.next_command)
+        if self._registry and not self._registry.is_ready_for(partition.unread):
+            return Delivery(shard, [], shard.position, commands=commands, wants=wants)
         return Delivery(
             shard, partition.unread, partition.fetched_to, listening, commands, control.seeds.values, wants
         )
@@ -191,6 +199,8 @@ class KafkaSource:
     def why_unready(self) -> str | None:
         if not self._totals.source_up:
             return "Kafka does not answer"
+        if self._registry and self._registry.trouble:
+            return self._registry.trouble
         waiting = (
             f"{each.name} waits for the state of stream {each.awaited!r}"
             for each in self.shards
@@ -199,6 +209,8 @@ class KafkaSource:
         return self._member.why_unready() or next(waiting, None)
 
     async def close(self) -> None:
+        if self._registry:
+            self._registry.stop()
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TEST_TOOLS := hypothesis openpyxl playwright pytest pytest-asyncio trustme
 
-.PHONY: demo test lint
+.PHONY: demo test lint lowest
 
 demo: .venv/installed
 	$(BIN)/monitor demo
@@ -14,6 +15,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every command, and the readers, on the oldest version of each dependency that pyproject.toml allows.
+lowest: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --extra msk pyproject.toml -o .venv/lowest/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv/lowest --constraint .venv/lowest/pins.txt --editable '.[msk]' $(TEST_TOOLS)
+	.venv/lowest/bin/pytest -q tests/cli tests/config tests/formats tests/service/test_http.py tests/service/routes/test_outbound.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -23,6 +23,19 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         seccompProfile: { type: RuntimeDefault }
+      initContainers:
+        - name: cache # Numba reads compiled code only from a folder that it can write to
+          image: canonical-monitor
+          command: [cp, -R, /var/cache/canonical-monitor/., /cache]
+          resources:
+            requests: { cpu: 100m, memory: 64Mi }
+            limits: { memory: 128Mi }
+          securityContext: &confined
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: cache, mountPath: /cache }
       containers:
         - name: monitor
           image: canonical-monitor
@@ -32,8 +45,8 @@ spec:
                 optional: true
           ports:
             - { name: http, containerPort: 9464 }
-          startupProbe: # the first start compiles the scoring step
-            httpGet: { path: /healthz, port: http }
+          startupProbe: # on another kind of CPU than the image's, the scoring step is compiled again
+            httpGet: { path: /startupz, port: http }
             periodSeconds: 5
             failureThreshold: 60
           livenessProbe:
@@ -47,10 +60,7 @@ spec:
           resources:
             requests: { cpu: 500m, memory: 512Mi }
             limits: { memory: 2Gi }
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
+          securityContext: *confined
           volumeMounts:
             - { name: config, mountPath: /etc/canonical-monitor, readOnly: true }
             - { name: cache, mountPath: /var/cache/canonical-monitor }
@@ -82,3 +92,23 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: canonical-monitor
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: canonical-monitor
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: canonical-monitor
+  policyTypes: [Ingress]
+  ingress: # pages and metrics show the plant's data, and need no login
+    - from:
+        - namespaceSelector: # where Prometheus runs
+            matchLabels: { kubernetes.io/metadata.name: monitoring }
+          podSelector:
+            matchLabels: { app.kubernetes.io/name: prometheus }
+        - podSelector: # in this namespace
+            matchLabels: { canonical-monitor/client: "true" }
+      ports:
+        - { port: http }

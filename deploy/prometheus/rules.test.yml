@@ -92,3 +92,18 @@ tests:
           - { labels: '{alertname="MonitorRejecting"}', value: 1 }
           - { labels: '{alertname="MonitorNotScoring"}', value: 1 }
           - { labels: '{alertname="MonitorStreamNotScoring"}', value: 1 }
+
+  - name: one failed scrape clears nothing
+    interval: 1m
+    input_series:
+      - { series: 'up{job="monitor", instance="a"}', values: 1x9 0 1x5 }
+      - { series: 'monitor_ready{job="monitor", instance="a"}', values: 0x9 stale 0x5 }
+      - { series: 'monitor_routing_active{job="monitor", instance="a"}', values: 0x9 stale 0x5 }
+      - { series: 'monitor_route_failing{job="monitor", instance="a", receiver="r"}', values: 1x9 stale 1x5 }
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{ labels: "{}", value: 3 }]
+      - expr: count(ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples: [{ labels: "{}", value: 3 }]

@@ -1,4 +1,5 @@
 # The monitor's own health. Alerts about the plant go straight from the monitor to Alertmanager.
+# A failed scrape makes a gauge vanish at once. last_over_time keeps that from clearing an alert.
 groups:
   - name: canonical-monitor
     rules:
@@ -12,7 +13,7 @@ groups:
           description: Prometheus cannot scrape {{ or $labels.instance "any instance" }}. Its streams may be unwatched.
 
       - alert: MonitorNotReady
-        expr: monitor_ready == 0
+        expr: last_over_time(monitor_ready[3m]) == 0
         for: 5m
         labels:
           severity: critical
@@ -21,7 +22,7 @@ groups:
           description: "{{ $labels.instance }} is not ready. Its /readyz says why."
 
       - alert: MonitorLagging
-        expr: sum by (job, instance) (monitor_lag_records) > 300 * sum by (job, instance) (rate(monitor_records_total[5m]))
+        expr: sum by (job, instance) (last_over_time(monitor_lag_records[3m])) > 300 * sum by (job, instance) (rate(monitor_records_total[5m]))
         for: 10m
         labels:
           severity: warning
@@ -49,7 +50,7 @@ groups:
 
       - alert: MonitorNotScoring
         expr: >-
-          sum by (job) (monitor_streams{state!="skipped"}) == 0
+          sum by (job) (last_over_time(monitor_streams{state!="skipped"}[3m])) == 0
           and sum by (job) (rate(monitor_records_total[15m])) > 0
         for: 15m
         labels:
@@ -60,7 +61,7 @@ groups:
 
       - alert: MonitorStreamNotScoring
         expr: >-
-          monitor_stream_state{state="skipped"}
+          last_over_time(monitor_stream_state{state="skipped"}[3m])
           and ignoring (state) increase(monitor_stream_records_total[15m]) > 0
           and ignoring (state) increase(monitor_stream_scored_total[15m]) == 0
         for: 15m
@@ -79,7 +80,7 @@ groups:
           description: "{{ $labels.instance }} found a gap in its input. Lengthen the topic's retention."
 
       - alert: MonitorRouteFailing
-        expr: monitor_route_failing == 1
+        expr: last_over_time(monitor_route_failing[3m]) == 1
         for: 2m
         labels:
           severity: critical
@@ -88,7 +89,7 @@ groups:
           description: "{{ $labels.instance }} cannot deliver to {{ $labels.receiver }}, and keeps trying. Its log says why."
 
       - alert: MonitorNotRouting
-        expr: max by (job) (monitor_routing_active) == 0
+        expr: max by (job) (last_over_time(monitor_routing_active[3m])) == 0
         for: 2m
         labels:
           severity: critical

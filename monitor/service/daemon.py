@@ -17,7 +17,7 @@ from monitor.history.history import History
 from monitor.service.commit import Commit
 from monitor.service.keeping import remember
 from monitor.service.shard import Delivery, Shard
-from monitor.service.view import AuditRecord, Command, Totals
+from monitor.service.view import STARTING, AuditRecord, Command, Totals
 
 log = logging.getLogger(__name__)
 
@@ -61,12 +61,12 @@ class Daemon:
         self.history = History(settings)
         self.stopping = asyncio.Event()
         self._source: Source | None = None
-        self._absence = "starting"
+        self._absence = STARTING
         self._pulse = time.monotonic()
         self._worker = ThreadPoolExecutor(1, "scoring")
 
     async def run(self, connect: Connector) -> None:
-        delay = FIRST_RETRY
+        delay, self._absence = FIRST_RETRY, "connecting to the input, and restoring streams"
         while True:
             commits = self.totals.commits
             try:

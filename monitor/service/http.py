@@ -18,7 +18,7 @@ from monitor.service import api, live
 from monitor.service.instances import Instances
 from monitor.service.metrics import add_routes as add_metrics
 from monitor.service.routes import Router
-from monitor.service.view import DaemonView
+from monitor.service.view import STARTING, DaemonView
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ async def serve(
     http = settings.http
     app = web.Application(middlewares=[_known_hosts_only(http)], client_max_size=_LARGEST_REQUEST)
     app.on_response_prepare.append(_add_safety_headers)
+    app.router.add_get("/startupz", _probe(lambda: STARTING if view.why_unready() == STARTING else None))
     app.router.add_get("/healthz", _probe(view.why_unhealthy))
     app.router.add_get("/readyz", _probe(view.why_unready))
     add_metrics(app, http, view, router)

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from monitor.history.history import History
 from monitor.history.notes import Mark
 from monitor.service.commit import Commit
+from monitor.service.homes import HOME
 from monitor.service.instances import Instances
 from monitor.service.view import AuditRecord, DaemonView
 
@@ -24,7 +25,7 @@ def remember(history: History, commit: Commit) -> None:
         history.add(outcome.scores)
     history.add_events([*commit.alerts, *map(mark_of, filter(None, commit.answers.values()))])
     for stream, stored in commit.streams.items():
-        if stored is None:
+        if stored is None and not commit.directory.get(HOME + stream):  # else it has only moved
             history.forget(stream)
 
 

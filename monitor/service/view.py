@@ -10,6 +10,8 @@ import msgspec
 from monitor.engine.fleet import Fleet
 from monitor.engine.status import Action
 
+STARTING = "starting"  # why it is not ready, until the engine is loaded
+
 
 @dataclass
 class Totals:

@@ -65,6 +65,19 @@ def test_the_kubernetes_manifests_fit_the_api_schema():
     assert load_settings(DEPLOY / "kubernetes/monitor.toml").http.port == 9464
 
 
+def test_the_pods_start_from_the_images_compiled_code_and_admit_only_named_clients():
+    manifests = yaml.safe_load_all((DEPLOY / "kubernetes/monitor.yaml").read_text())
+    kinds = {resource["kind"]: resource["spec"] for resource in manifests}
+    pod, policy = kinds["Deployment"]["template"], kinds["NetworkPolicy"]
+    (copier,), (daemon,) = pod["spec"]["initContainers"], pod["spec"]["containers"]
+    cache = re.search(r"NUMBA_CACHE_DIR=(\S+)", (DEPLOY / "Dockerfile").read_text())[1]
+    (filled,) = copier["volumeMounts"]
+    assert copier["command"][-2:] == [f"{cache}/.", filled["mountPath"]]
+    assert {"name": filled["name"], "mountPath": cache} in daemon["volumeMounts"]
+    assert policy["podSelector"]["matchLabels"] == pod["metadata"]["labels"]
+    assert all(peer["podSelector"]["matchLabels"] for rule in policy["ingress"] for peer in rule["from"])
+
+
 def test_systemd_accepts_the_unit(tmp_path):
     unit = (DEPLOY / "systemd/canonical-monitor.service").read_text()
     installed = tmp_path / "canonical-monitor.service"

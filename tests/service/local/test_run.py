@@ -165,3 +165,12 @@ def test_mistaken_input_is_explained(tmp_path):
     assert "lack input.time_field" in log_of(MESSAGES[0][1], input={"time_field": "Timestamp"})
     log = log_of(b"time,feed\n1,2\n")
     assert "message 2 of standard input" in log and "`monitor replay`" in log
+
+
+async def test_the_startup_probe_fails_until_the_engine_is_loaded(tmp_path):
+    uncompiled = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "empty")}
+    with Running(write_config(tmp_path), env=uncompiled) as daemon:
+        assert await until(lambda: daemon.get("/startupz")[0]) == 503
+    with Running(write_config(tmp_path)) as daemon:
+        await daemon.ready()
+        assert daemon.get("/startupz")[0] == 200

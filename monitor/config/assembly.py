@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, ValidatorFunctionWrapHandler, WrapValidato
 
 from monitor.config.base import Duration, PositiveDuration, Section, suggestion
 
+_DEFAULT_GAP = 20
 _MOST_PERIODS = {"wait": 100_000, "max_gap": 1000}  # these bound memory, and the rows that one sample makes
 
 
@@ -26,6 +27,11 @@ class AssemblySettings(Section):
     wait: Duration | None = None
     max_gap: PositiveDuration | None = None
     max_age: Ages | None = None
+
+    @property
+    def gap_rows(self) -> int:
+        """`max_gap` in periods."""
+        return max(1, self.max_gap // self.period) if self.max_gap and self.period else _DEFAULT_GAP
 
     def age_limit(self, tag: str) -> timedelta | Literal["auto"] | None:
         """The `max_age` under the tag's own name, else under the longest pattern that matches it."""

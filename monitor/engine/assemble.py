@@ -16,7 +16,6 @@ import zlib
 from array import array
 from bisect import insort
 from collections import Counter
-from collections.abc import Iterator
 from datetime import timedelta
 from heapq import heappop, heappush
 from itertools import pairwise, repeat
@@ -26,7 +25,7 @@ import msgspec
 import numpy as np
 
 from monitor.config.models import ModelSettings
-from monitor.engine.records import NO_TIME, Batch, Rows, Samples
+from monitor.engine.records import NO_TIME, Rows, Samples
 from monitor.errors import SnapshotError
 
 MODE_ONLY = -1
@@ -35,7 +34,6 @@ MODE_ONLY = -1
 _ANY_COLUMN = -2
 _NEVER = -(2**62)
 _DEFAULT_WAIT = timedelta(seconds=5)
-_DEFAULT_GAP = 20  # periods
 _WITNESSES = 3  # rows in which one tag must report to bear out a leap, if most tags have reported too
 _LONE_WITNESSES = 20  # and if they have not, rows in which any tag must
 _DOUBTS = 5  # leaps of the clock that fall short of a sample, after which it is given up
@@ -46,9 +44,6 @@ _MOST_AHEAD = 1000  # rows that wait so; and quiet steps, once samples have foll
 _LONGEST_OUTAGE = timedelta(days=7)  # a wider gap is likelier a wrong date
 _LONGEST_RESEND = 20_000  # rows with no live sample among them, after which they are the stream's present
 _STEADY = 20  # reports on time, from which a tag counts as polled
-
-PIECE_CELLS = 1_000_000
-"""Rows times their width that are worth holding at once. One sample can make a thousand rows."""
 
 Sample = tuple[int, float]  # time and value
 
@@ -98,7 +93,7 @@ class Assembler:
         self._width = len(model_settings.columns)
         self._period, self._wait = _microseconds(period), _microseconds(wait)
         self._step = self._period + max(self._wait, self._period)
-        self._gap = _gap_rows(model_settings)
+        self._gap = model_settings.gap_rows
         self._live_waits = min(max(_WITNESSES, _LIVE_WAITS // period), _MOST_AHEAD)
         self._longest_outage = _LONGEST_OUTAGE // period
         limits = [model_settings.age_limit(tag) for tag in model_settings.columns]
@@ -380,37 +375,6 @@ class Assembler:
             values[times[:, None] - sampled > self._ages] = np.nan
         modes = out.modes if self._has_modes else None
         return Rows(self._model, out.streams, times, values, np.array(out.origins, np.int64), modes)
-
-
-def most_cells(model: ModelSettings) -> int:
-    """What the rows that one sample can make may cost."""
-    return _gap_rows(model) * row_cells(model)
-
-
-def row_cells(model: ModelSettings) -> int:
-    return len(model.columns) + 20  # a row's scores count too
-
-
-def pieces(batch: Batch, model: ModelSettings) -> Iterator[Batch]:
-    """A batch in consecutive parts, each of which makes about PIECE_CELLS at most."""
-    if isinstance(batch, Rows) or not model.period or len(batch.streams) * most_cells(model) <= PIECE_CELLS:
-        yield batch
-        return
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(batch.streams))}
-    streams = np.fromiter(map(numbers.__getitem__, batch.streams), np.int64, len(batch.streams))
-    order, gap = np.argsort(streams, kind="stable"), _gap_rows(model)
-    steps = np.diff(batch.times[order] // _microseconds(model.period)).clip(0, gap)
-    rows = np.full(len(order), gap)
-    rows[order[1:]] = np.where(np.diff(streams[order]), gap, steps)
-    cuts = np.flatnonzero(np.diff(rows.cumsum() * row_cells(model) // PIECE_CELLS)) + 1
-    for start, stop in pairwise([0, *cuts.tolist(), len(rows)]):
-        part = slice(start, stop)
-        columns = (batch.times[part], batch.columns[part], batch.values[part], batch.origins[part])
-        yield Samples(batch.model, batch.streams[part], *columns, batch.modes and batch.modes[part])
-
-
-def _gap_rows(model: ModelSettings) -> int:
-    return max(1, model.max_gap // model.period) if model.max_gap and model.period else _DEFAULT_GAP
 
 
 def _rearranged(state: _Stream, before: tuple[str, ...], now: tuple[str, ...]) -> _Stream:

@@ -14,7 +14,6 @@ import msgspec
 from monitor.config.base import suggestion
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
-from monitor.engine.assemble import pieces
 from monitor.engine.fleet import Fleet
 from monitor.engine.records import Batch, Outcome
 from monitor.errors import InputError, MonitorError
@@ -28,6 +27,7 @@ from monitor.history.notes import Mark
 from monitor.report.backtest import AlertLog
 from monitor.report.labels import Labels
 from monitor.report.summary import Summary, Tally
+from monitor.service.pieces import pieces
 from monitor.service.stand_in import StandIn
 
 _BATCHES_AHEAD = 2

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.engine.assemble import PIECE_CELLS, most_cells, pieces, row_cells
 from monitor.engine.records import Batch, Outcome, Samples
 from monitor.errors import CommandRefusedError
 from monitor.formats.messages import Decoded, Message, Rejection
 from monitor.formats.scores import encode_scores
 from monitor.service.commit import Checkpoint, Commit, Stored
 from monitor.service.homes import Residence, Unread, Want
+from monitor.service.pieces import PIECE_CELLS, most_cells, pieces, row_cells
 from monitor.service.roster import Commons, Roster
 from monitor.service.schedule import Schedule
 from monitor.service.shelf import is_earlier

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from monitor.config.models import ModelSettings
-from monitor.engine.assemble import MODE_ONLY, PIECE_CELLS, Assembler, pieces
+from monitor.engine.assemble import MODE_ONLY, Assembler
 from monitor.engine.records import Samples
 from monitor.errors import SnapshotError
+from monitor.service.pieces import PIECE_CELLS, pieces
 from tests.support.messages import SECOND, T0, cells
 
 DAY = 86_400

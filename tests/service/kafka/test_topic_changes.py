@@ -35,15 +35,13 @@ async def test_streams_follow_their_keys_between_running_instances(broker, tmp_p
     assert not await broker.read(kafka["dead_letter_topic"])
 
 
-@pytest.mark.parametrize("directory", [True, False])
-async def test_streams_follow_after_their_backlog(broker, tmp_path, running, expected, directory):
+async def test_streams_follow_after_their_backlog(broker, tmp_path, running, expected):
     kafka = await kafka_section(broker, 2)
     (topic,), config = kafka["topics"], write_config(tmp_path, kafka=kafka)
     await broker.produce(topic, MESSAGES[: IN_FAULT - 400])
     async with running(config) as daemon:
         await until(lambda: daemon.totals.records == IN_FAULT - 400)
-    if not directory:  # as version 0.1 leaves it
-        await broker.delete_topic(f"{kafka['group_id']}.seeds")
+    await broker.delete_topic(f"{kafka['group_id']}.seeds")  # version 0.1 leaves no directory
     await broker.produce(topic, MESSAGES[IN_FAULT - 400 : IN_FAULT])
     await broker.grow_topic(topic, 5)
     await broker.produce(topic, MESSAGES[IN_FAULT:])

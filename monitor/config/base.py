@@ -40,7 +40,9 @@ def _span(value: object) -> float | timedelta:
     except (TypeError, ValueError):
         span = _duration(value)
     if not span or (isinstance(span, float) and not 10 <= span <= 1e15):
-        raise ValueError('must be at least 10 records, or a duration such as "7d"')
+        raise ValueError(
+            'is too few or too many records; give a number such as 5000, or a duration such as "7d"'
+        )
     return span
 
 
@@ -57,7 +59,8 @@ class Section(BaseModel):
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
             for key in given:
-                if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}{suggestion(str(key), cls.model_fields)}")
+                if key not in known:
+                    raise ValueError(f"unknown key {key!r}{suggestion(str(key), known)}")
         return given

@@ -1,16 +1,20 @@
 """`[[models]]`: what to model, and how readily to alarm."""
 
 from collections import Counter
+from datetime import timedelta
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from monitor.config.assembly import AssemblySettings
 from monitor.config.base import PositiveDuration, Section, Span, suggestion
+from monitor.config.tags import Period, TagSettings
 
 MAX_TAGS = 1000
 MAX_LAG = 50
+LEAST_WARMUP, DEFAULT_WARMUP, MOST_WARMUP = 20, 500, 1_000_000  # records
 MAX_COLUMNS = 4000  # tags and their lags together: the side of the covariance matrix
 
 Lag = Annotated[int, Field(ge=0, le=MAX_LAG)]
@@ -43,13 +47,16 @@ class ModelSettings(AssemblySettings):
     setpoints: tuple[TagName, ...] = ()
     kind: Literal["linear", "power", "armax"] = "armax"
     order: Order | None = None
-    warmup: int = Field(500, ge=20, le=1_000_000)
+    warmup: Span = DEFAULT_WARMUP
+    train: tuple[Period, ...] = ()
+    exclude: tuple[Period, ...] = ()
     half_life: Span = 5000.0
     false_alarm_rate: float = Field(0.01, ge=1e-6, le=0.2)
     false_alert_interval: Span = 10_000.0
     off: OffCondition | None = None
     mode_field: TagName | None = None
     silence_after: PositiveDuration | None = None
+    by_tag: dict[TagName, TagSettings] = Field({}, alias="tags")
 
     @cached_property
     def tags(self) -> tuple[str, ...]:
@@ -60,6 +67,32 @@ class ModelSettings(AssemblySettings):
     def columns(self) -> tuple[str, ...]:
         """The values that a record carries: the tags, then the off condition's tag if it is not one."""
         return self.tags if self.off is None or self.off.tag in self.tags else (*self.tags, self.off.tag)
+
+    @cached_property
+    def tag_settings(self) -> tuple[TagSettings, ...]:
+        """For each of `tags`. Key by key, its own name wins over a pattern, and a longer pattern over a shorter."""
+        return tuple(self._settings_of(tag) for tag in self.tags)
+
+    def _settings_of(self, tag: str) -> TagSettings:
+        keys: dict[str, object] = {}
+        for pattern in sorted(self.by_tag, key=lambda pattern: (pattern == tag, len(pattern))):
+            if _matches(tag, pattern):
+                keys |= self.by_tag[pattern].model_dump(exclude_unset=True)
+        return TagSettings.model_validate(keys)
+
+    @property
+    def warmup_records(self) -> int:
+        """How many records a model is learned from where no duration can be waited for."""
+        return DEFAULT_WARMUP if isinstance(self.warmup, timedelta) else int(self.warmup)
+
+    @field_validator("warmup", mode="after")
+    @classmethod
+    def _check_warmup(cls, warmup: float | timedelta) -> float | timedelta:
+        if isinstance(warmup, timedelta):
+            return warmup
+        if not LEAST_WARMUP <= warmup <= MOST_WARMUP or warmup % 1:
+            raise ValueError(f'must be {LEAST_WARMUP} to {MOST_WARMUP} records, or a duration such as "30d"')
+        return int(warmup)
 
     @model_validator(mode="after")
     def _check_tags(self) -> Self:
@@ -75,6 +108,10 @@ class ModelSettings(AssemblySettings):
                 raise ValueError(
                     f"'setpoints' names {tag!r}, which is no input{suggestion(tag, self.inputs)}"
                 )
+        for pattern in self.by_tag:
+            if not any(_matches(tag, pattern) for tag in self.tags):
+                raise ValueError(f"'tags' names {pattern!r}, which is no tag{suggestion(pattern, self.tags)}")
+        _ = self.tag_settings  # limits from two patterns may contradict each other
         return self
 
     @model_validator(mode="after")
@@ -83,7 +120,7 @@ class ModelSettings(AssemblySettings):
             return self
         if self.kind != "armax" and self.order != Order():
             raise ValueError(f"'order' needs kind = \"armax\"; a {self.kind} model has no lags")
-        if self.warmup < (least := 4 * max(self.order.ar, self.order.x, self.order.ma)):
+        if self.warmup_records < (least := 4 * max(self.order.ar, self.order.x, self.order.ma)):
             raise ValueError(f"'warmup' must be at least {least}, four times the longest lag in 'order'")
         columns = len(self.inputs) * (1 + self.order.x) + len(self.outputs) * (
             1 + self.order.ar + self.order.ma
@@ -91,3 +128,7 @@ class ModelSettings(AssemblySettings):
         if columns > MAX_COLUMNS:
             raise ValueError(f"'order' makes {columns} tags and lags; the limit is {MAX_COLUMNS}")
         return self
+
+
+def _matches(tag: str, pattern: str) -> bool:
+    return tag == pattern or fnmatchcase(tag, pattern)

@@ -6,6 +6,7 @@ import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -16,6 +17,7 @@ from monitor.config.input import InputSettings
 from monitor.config.models import ModelSettings
 from monitor.config.operators import HttpSettings, RouteSettings
 from monitor.config.service import KafkaSettings, LimitSettings, LogSettings, StateSettings
+from monitor.config.tags import Period
 from monitor.errors import InputError
 
 
@@ -41,6 +43,18 @@ class Settings(Section):
             if model.period
             else model
             for model in models
+        )
+
+    @field_validator("models")
+    @classmethod
+    def _periods_are_local(cls, models: tuple[ModelSettings, ...], info: ValidationInfo) -> Any:
+        zone = ZoneInfo(info.data["input"].timezone if "input" in info.data else "UTC")
+
+        def local(periods: tuple[Period, ...]) -> tuple[Period, ...]:
+            return tuple(tuple(t.replace(tzinfo=t.tzinfo or zone) for t in period) for period in periods)
+
+        return tuple(
+            m.model_copy(update={"train": local(m.train), "exclude": local(m.exclude)}) for m in models
         )
 
     def model_for(self, stream: str) -> int | None:

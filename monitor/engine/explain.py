@@ -1,82 +1,207 @@
-"""A condition in an operator's words: the suspects in engineering units, and one sentence."""
+"""A fault in an operator's words: its severity, the suspects in engineering units, and one sentence."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from monitor.config.models import ModelSettings
-from monitor.engine.alerts import Kind, Suspect
-from monitor.engine.sensors import FROZEN
-from monitor.engine.state import Watch
-from monitor.model.diagnosis import diagnose, diagnose_inputs
-from monitor.model.drift import drift
-from monitor.model.learning import held_rows
-from monitor.model.state import Model
+from monitor.detect import faults as table
+from monitor.detect import tuning
+from monitor.detect.faults import Faults
+from monitor.detect.signals import ANGLE, PLAIN, TOTAL
+from monitor.engine.alerts import Kind, Raised, Severity, Suspect
+from monitor.engine.stream import Stream
+from monitor.kernel.packed import Counts
+from monitor.model.level_fit import gains
 
 MOST_SUSPECTS = 3
-RUNNER_UP = 0.7  # of the first suspect's evidence
+EXPLAINED = 0.75  # of the outputs' departures, by one wrong input, before the input is blamed
 
-_SUMMARIES = {
-    "process": "{tag} reads {value} where {expected} is expected: check the sensor, then the equipment.",
-    "inputs": "{tag} is at {value}, far from its usual {expected}: correct it, or accept the change.",
-    "drift": "{tag} has crept to {value} from its baseline {expected}: look for wear, or accept the change.",
+_ENDINGS = {
+    table.GREW: "{tag} has changed further, and is raised again",
+    table.SENSOR_FAILED: "the sensor of {tag} has failed, and has a new alert",
+    table.ACCEPTED: "the present behaviour was accepted as normal",
+    table.ROLLED_BACK: "the baseline was rolled back",
+    table.ROUNDED: "a tag now arrives with fewer digits, which explains it",
+    table.REMOVED: "the config no longer watches {tag} in this way",
 }
+_RECOVERIES = {"sensor": "{tag} is reporting again", "limit": "{tag} is within its limits again"}
 
 
-def explain(kind: Kind, settings: ModelSettings, model: Model) -> tuple[str, tuple[Suspect, ...]]:
-    if kind == "drift":
-        names, values = settings.outputs, model.recent_mean[-model.outputs :]
-        creep, shift = drift(model)
-        evidence, expected = creep**2, values - shift
+class Finding(NamedTuple):
+    kind: Kind
+    severity: Severity
+    summary: str
+    suspects: tuple[Suspect, ...]
+    entry: int  # the first suspect's, in the table of faults
+
+
+def explain(stream: Stream, entries: Counts) -> Finding:
+    slot, tags = int(entries[0]) // len(stream.settings.tags), entries % len(stream.settings.tags)
+    if slot == table.DEPARTURE:
+        return _departure(stream, tags)
+    return (_sensors if slot == table.SENSOR else _limit)(stream, tags.tolist(), int(entries[0]))
+
+
+def why_ended(raised: Raised, faults: Faults) -> str:
+    alert = raised.alert
+    if alert.kind == "silence":
+        return "records are arriving again"
+    recovery = _RECOVERIES.get(alert.kind, "{tag} is back to normal")
+    ending = table.REMOVED if raised.entry < 0 else int(faults.endings[raised.entry])
+    return _ENDINGS.get(ending, recovery).format(tag=alert.tags[0].name)
+
+
+def _departure(stream: Stream, tags: Counts) -> Finding:
+    faults = stream.faults
+    is_noise = faults.channels == tuning.NOISE
+    sizes = np.where(is_noise, faults.scatter, np.abs(faults.departure))[tags] / faults.deviation[tags]
+    ranked, size = tags[np.argsort(-sizes, kind="stable")].tolist(), float(sizes.max())
+    first, kinds = ranked[0], faults.kinds[tags]
+    severity: Severity = ("info", "warning", "critical")[int(np.searchsorted(tuning.SEVERITY, size))]
+    kind: Kind = (
+        "inputs" if kinds[0] == table.INPUTS else "drift" if (kinds == table.DRIFT).all() else "process"
+    )
+    suspects = [_suspect(stream, tag, None if is_noise[tag] else faults.departure[tag]) for tag in ranked]
+    name, others = suspects[0].name, len(ranked) - 1
+    company = f", and {others} more tag{'s' * (others > 1)} with it" if others else ""
+    severity = "warning" if kind == "inputs" or (kind == "drift" and severity == "info") else severity
+    if is_noise[first]:
+        scatter = _amount(stream, first, in_units(stream, first, faults.scatter[first]))
+        summary = f"{name} has turned noisy or oscillates, by about ±{scatter}{company}: check the sensor, then its loop."
+    elif kind == "inputs":
+        summary = f"{name} is {_gap(stream, first, 'its usual')}{company}: correct it, or accept the change."
+    elif kind == "drift":
+        summary = f"{name} has crept to {_gap(stream, first, 'the expected')}{company}: look for wear, or accept the change."
+    elif faults.ages[first] <= 1 and (culprit := _wrong_input(stream)):
+        suspects.insert(0, culprit)
+        amount = _amount(stream, stream.settings.tags.index(culprit.name), abs(culprit.departure or 0.0))
+        side = "high" if (culprit.departure or 0.0) > 0 else "low"
+        summary = f"{culprit.name} seems to read {amount} too {side}, since the outputs do not follow it: check that sensor."
     else:
-        evidence, expected = (diagnose if kind == "process" else diagnose_inputs)(model)
-        names, values = settings.tags, held_rows(model)[-1, model.present]
-        # A missing value cannot be the cause, and what was learned in its place is no reading.
-        absent = np.isnan(model.history[model.newest, : len(evidence)])
-        evidence = np.where(absent, -np.inf, evidence)
-    ranked = np.argsort(-evidence, kind="stable")[:MOST_SUSPECTS].tolist()
-    suspects = tuple(
-        Suspect(names[j], _in_units(settings, values[j]), _in_units(settings, expected[j]))
-        for j in ranked
-        if j == ranked[0] or evidence[j] >= RUNNER_UP * evidence[ranked[0]] > 0
-    )
-    value, usual = _apart(suspects[0].value, suspects[0].expected)
-    return _SUMMARIES[kind].format(tag=suspects[0].name, value=value, expected=usual), suspects
+        summary = f"{name} reads {_gap(stream, first, 'the expected')}{company}: check the sensor, then the equipment."
+    return Finding(kind, severity, summary, tuple(suspects[:MOST_SUSPECTS]), first)
 
 
-def explain_sensors(
-    settings: ModelSettings, watch: Watch, model: Model, tags: list[int]
-) -> tuple[str, tuple[Suspect, ...]]:
-    expected = held_rows(model)[-1, model.present] if model.held_count else model.centre[model.present]
-    suspects = tuple(
-        Suspect(
-            settings.tags[j],
-            _in_units(settings, watch.last[j]) if watch.faults[j] == FROZEN else None,
-            None if watch.unlearned[j] else _in_units(settings, expected[j]),
-        )
-        for j in tags
-    )
-    first = suspects[0]
-    trouble = "has stopped reporting" if first.value is None else f"is frozen at {first.value:.6g}"
-    if watch.unlearned[tags[0]] and math.isnan(watch.last[tags[0]]):
-        return f"{first.name} has never reported: check its name in the config, then the sensor.", suspects
-    others = f", and {len(tags) - 1} more failed with it" if len(tags) > 1 else ""
-    return f"{first.name} {trouble}{others}: check the sensor and its connection.", suspects
-
-
-def _in_units(settings: ModelSettings, number: float) -> float | None:
-    if not math.isfinite(number):
+def _wrong_input(stream: Stream) -> Suspect | None:
+    """An input whose bias would move the outputs as they have moved, and better than any one output's."""
+    learner, inputs = stream.learner, len(stream.settings.inputs)
+    if not inputs or learner is None or learner.judge is None:
         return None
-    # Twelve digits hide the rounding that centring and logarithms leave on a reading.
-    return float(f"{math.exp(min(number, 700.0)) if settings.kind == 'power' else number:.12g}")
-
-
-def _apart(value: float | None, expected: float | None) -> tuple[str, str]:
-    """Both numbers, with enough digits to show how they differ."""
-    if value is None or expected is None or value == expected:
-        return f"{value}", f"{expected}"
-    size = max(abs(value), abs(expected))
-    digits = min(
-        max(4, 2 + math.ceil(math.log10(size / abs(value - expected))), math.ceil(math.log10(size))), 12
+    conditions, level, evidence = learner.judge
+    deviations = np.hypot(level.typical, level.least)
+    moved, effects = (
+        evidence.errors[:, inputs:].mean(axis=0) / deviations,
+        gains(level, conditions) / deviations,
     )
-    return f"{value:.{digits}g}", f"{expected:.{digits}g}"
+    biases = -(effects @ moved) / (np.square(effects).sum(axis=1) + 1e-300)
+    explained = np.square(biases) * np.square(effects).sum(axis=1)
+    # The input must itself have moved by about as much from where it has lately been, which is unlike it.
+    taps = np.array(
+        [
+            conditions.taps[(conditions.sources == i) & (conditions.delays == 0)][[0, -1]]
+            for i in range(inputs)
+        ]
+    )
+    seen = (taps[:, 0] - taps[:, 1]) / (biases + 1e-300)
+    explained *= (seen > 1 / 3) & (seen < 3) & (np.square(biases) > 4 * evidence.variance)
+    best, total = int(explained.argmax()), float(moved @ moved)
+    if (
+        explained[best] < EXPLAINED * total
+        or total - explained[best] > (total - np.square(moved).max()) / 2 - 1
+    ):
+        return None
+    suspect, bias = _suspect(stream, best, None), in_units(stream, best, biases[best])
+    expected = None if suspect.value is None else _tidy(suspect.value - bias)
+    return Suspect(suspect.name, suspect.value, expected, _tidy(bias, 4), suspect.unit)
+
+
+def _sensors(stream: Stream, tags: list[int], entry: int) -> Finding:
+    faults, last, count = stream.faults, stream.sensors.last, len(stream.settings.tags)
+    suspects = []
+    for tag in tags:
+        known = _suspect(stream, tag, None)
+        value = _tidy(last[tag]) if faults.kinds[table.SENSOR * count + tag] == table.FROZEN else None
+        suspects.append(Suspect(known.name, value, known.expected, unit=known.unit))
+    first = suspects[0]
+    others = f", and {len(tags) - 1} more failed with it" if len(tags) > 1 else ""
+    if math.isnan(last[tags[0]]):
+        summary = f"{first.name} has never reported: check its name in the config, then the sensor."
+    else:
+        code = stream.signals.sent[tags[0]]
+        silence = (
+            f"sends {code:.6g}, which looks like a fault code"
+            if math.isfinite(code)
+            else "has stopped reporting"
+        )
+        trouble = (
+            silence if first.value is None else f"is frozen at {_with_unit(f'{first.value:.6g}', first.unit)}"
+        )
+        summary = f"{first.name} {trouble}{others}: check the sensor and its connection."
+    return Finding("sensor", "warning", summary, tuple(suspects), entry)
+
+
+def _limit(stream: Stream, tags: list[int], entry: int) -> Finding:
+    (tag,), is_high = tags, stream.faults.kinds[entry] == table.HIGH
+    wishes, known, value = (
+        stream.settings.tag_settings[tag],
+        _suspect(stream, tag, None),
+        stream.signals.sent[tag],
+    )
+    side, limit = ("above", wishes.high) if is_high else ("below", wishes.low)
+    reads, bound = (_with_unit(f"{number:.6g}", wishes.unit) for number in (value, limit))
+    suspect = Suspect(known.name, _tidy(value), known.expected, unit=wishes.unit)
+    return Finding(
+        "limit", "critical", f"{known.name} reads {reads}, {side} its limit of {bound}.", (suspect,), entry
+    )
+
+
+def _suspect(stream: Stream, tag: int, departure: float | None) -> Suspect:
+    return Suspect(
+        stream.settings.tags[tag],
+        _tidy(stream.progress.values[tag]),
+        _tidy(stream.progress.expected[tag]),
+        None if departure is None else _tidy(in_units(stream, tag, departure), 4),
+        stream.settings.tag_settings[tag].unit,
+    )
+
+
+def in_units(stream: Stream, tag: int, difference: float) -> float:
+    """A difference in what the models see, as one in the tag's own units."""
+    if stream.signals.logarithms and stream.signals.types[tag] == PLAIN:
+        return float(stream.progress.expected[tag]) * math.expm1(min(difference, 700.0))
+    return float(difference)
+
+
+def _gap(stream: Stream, tag: int, reference: str) -> str:
+    """As in "2.3 above the expected 64.9": both to the second digit of the departure."""
+    departure, expected = in_units(stream, tag, stream.faults.departure[tag]), stream.progress.expected[tag]
+    amount, side = _amount(stream, tag, abs(departure)), "above" if departure > 0 else "below"
+    if stream.signals.types[tag] == TOTAL:
+        return f"{amount} a record {side} {reference} rise"
+    expected = (
+        expected % 360 if stream.signals.types[tag] == ANGLE and stream.sensors.lowest[tag] >= 0 else expected
+    )
+    return f"{amount} {side} {reference} {digits(expected, departure)}"
+
+
+def _amount(stream: Stream, tag: int, size: float) -> str:
+    return _with_unit(digits(size, size), stream.settings.tag_settings[tag].unit)
+
+
+def _with_unit(number: str, unit: str) -> str:
+    return f"{number} {unit}".rstrip()
+
+
+def digits(number: float, scale: float) -> str:
+    """
+    >>> digits(56.700465, 0.23), digits(1884.26, 310), digits(0.000123456, 0.000123456), digits(3.2e38, 3.2e38)
+    ('56.70', '1884', '0.00012', '3.2e+38')
+    """
+    places = 1 - math.floor(math.log10(abs(scale))) if 0 < abs(scale) < math.inf else 2
+    return f"{number:.{max(places, 0)}f}" if -9 < places < 9 and abs(number) < 1e12 else f"{number:.3g}"
+
+
+def _tidy(number: float, figures: int = 12) -> float | None:
+    """Twelve digits hide the rounding that centring and logarithms leave on a reading."""
+    return float(f"{number:.{figures}g}") if math.isfinite(number) else None

@@ -10,18 +10,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import msgspec
 from threadpoolctl import threadpool_limits
 
 from monitor.config.settings import Settings
+from monitor.engine import format1
 from monitor.engine import snapshot as snapshots
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.assemble import Assembler
+from monitor.engine.edits import describe_edit, edited, with_tags
 from monitor.engine.group import Group
 from monitor.engine.loading import load_step
 from monitor.engine.records import Batch, Outcome, Samples
+from monitor.engine.reporting import SILENCE, fire, resolved
 from monitor.engine.status import Action, StreamStatus
-from monitor.engine.stream import Stream, resolved
+from monitor.engine.stream import Stream
 from monitor.engine.summary import description_of, status_of
+from monitor.kernel.blas import OneThread
 from monitor.model.description import Description
 
 
@@ -43,20 +48,20 @@ class Fleet:
     def __init__(self, settings: Settings, stopwatch: Callable[[], float] = lambda: 0.0) -> None:
         """`stopwatch` times refits for `Outcome.refit_seconds`, and affects no result."""
         self._settings = settings
-        self._groups = [Group(model, stopwatch) for model in settings.models]
+        self.groups = [Group(model, stopwatch) for model in settings.models]
         self._assemblers = {i: Assembler(i, model) for i, model in enumerate(settings.models) if model.period}
 
     def __contains__(self, stream: str) -> bool:
-        for group in self._groups:  # noqa: SIM110 (a generator would triple the cost)
+        for group in self.groups:  # noqa: SIM110 (a generator would triple the cost)
             if stream in group.slots:
                 return True
         return False
 
     def __len__(self) -> int:
-        return sum(len(group.slots) for group in self._groups)
+        return sum(len(group.slots) for group in self.groups)
 
     def names(self) -> list[str]:
-        return [name for group in self._groups for name in list(group.slots)]
+        return [name for group in self.groups for name in list(group.slots)]
 
     def process(self, batch: Batch, *, muted: bool = False) -> Outcome:
         """Score, decide and learn. While `muted`, no alert fires or resolves.
@@ -64,7 +69,7 @@ class Fleet:
         New streams are created; the caller enforces `limits.streams`. A numerical failure restarts that
         stream alone, with a notice. A record resolves its stream's `silence` alert.
         """
-        group, dropped = self._groups[batch.model], Counter[str]()
+        group, dropped = self.groups[batch.model], Counter[str]()
         if isinstance(batch, Samples):
             for name in dict.fromkeys(batch.streams):
                 group.slots[name]  # a stream exists, and needs its snapshot, before its first row
@@ -84,45 +89,54 @@ class Fleet:
 
     def fate(self, stream: str, snapshot: bytes) -> Fate:
         """What `restore` would do. Changes nothing; raises SnapshotError as `restore` does."""
-        saved, model = snapshots.read(snapshot), self._settings.model_for(stream)
+        return self._fate(snapshots.read(snapshot), self._settings.model_for(stream))
+
+    def _fate(self, saved: "snapshots.Saved | format1.Saved", model: int | None) -> Fate:
         if model is None:
             return Fate("unclaimed", "no model matches it now")
-        if saved.structure != snapshots.structure_of(self._settings.models[model]):
-            return Fate("restarted", "its tags, orders or kind of model changed")
-        if saved.tuning != snapshots.tuning_of(self._settings.models[model]):
+        settings = self._settings.models[model]
+        old, new = snapshots.structure_in(saved), snapshots.structure_of(settings)
+        if msgspec.structs.replace(old, inputs=new.inputs, outputs=new.outputs) != new:
+            return Fate("restarted", "its kind of model, order, mode_field or period changed")
+        if set(old.outputs).isdisjoint(new.outputs):
+            return Fate("restarted", "none of its outputs is left")
+        if old != new:
+            return Fate("adapted", describe_edit(old.inputs, old.outputs, settings))
+        if saved.tuning != snapshots.tuning_of(settings):
             return Fate("adapted", "its thresholds changed")
         return Fate("kept")
 
     def restore(self, stream: str, snapshot: bytes, *, seed: bool = False) -> tuple[list[Alert], list[str]]:
         """Continue from a snapshot, or raise SnapshotError. Returns alerts to publish, and notices.
 
-        If the stream's tags or orders changed, or no model matches it now, its alerts resolve and it starts
-        afresh. A `seed` comes from `replay --save-state`: its alerts were never published, so they fire
-        anew if their cause lasts.
+        If its kind of model changed, or no model matches it now, its alerts resolve and it starts afresh. A
+        `seed` comes from `replay --save-state`: its alerts were never published, so they fire anew.
         """
         saved, model = snapshots.read(snapshot), self._settings.model_for(stream)
         if stream in self:
             self.retire(stream, 0)
-        alerts = () if seed else saved.alerts
-        if model is None or saved.structure != snapshots.structure_of(self._settings.models[model]):
-            reason = (
-                "no model matches it now" if model is None else "its tags, orders or kind of model changed"
-            )
+        fate = self._fate(saved, model)
+        if model is None or fate.outcome == "restarted":
             if model is not None:
-                self._groups[model].slots[stream]
-            ended = [resolved(alert, to_microseconds(alert.time), reason) for alert in alerts]
-            return ended, [f"stream {stream!r} leaves its stored model behind: {reason}"]
-        restored = snapshots.rebuild(stream, self._settings.models[model], saved)
-        notices = (
-            restored.guarded(restored.retune)
-            if saved.tuning != snapshots.tuning_of(restored.settings)
-            else []
-        )
-        if seed:
-            restored.alerts, restored.progress.unreported = (), 1
+                self.groups[model].slots[stream]
+            ended = (
+                []
+                if seed
+                else [resolved(alert, to_microseconds(alert.time), fate.reason) for alert in saved.alerts]
+            )
+            return ended, [f"stream {stream!r} leaves its stored model behind: {fate.reason}"]
+        settings, old = self._settings.models[model], snapshots.structure_in(saved)
+        with OneThread():
+            restored = snapshots.rebuild(stream, with_tags(settings, old.inputs, old.outputs), saved)
+            if seed:
+                restored.raised, restored.faults.changed = (), 1
+            notices = []
+            if fate.outcome == "adapted":
+                restored = edited(restored, settings)
+                notices = restored.guarded(restored.retune)
         if saved.assembly is not None:
             self._assemblers[model].load(stream, saved.assembly)
-        self._groups[model].add(restored)
+        self.groups[model].add(restored)
         return [], notices
 
     def retire(self, stream: str, now: int) -> list[Alert]:
@@ -132,7 +146,7 @@ class Fleet:
             self._assemblers[model].forget(stream)
         return [
             resolved(alert, now, "the stream was retired")
-            for alert in self._groups[model].remove(stream).alerts
+            for alert in self.groups[model].remove(stream).alerts
         ]
 
     def mark_silent(self, stream: str, now: int) -> list[Alert]:
@@ -140,20 +154,12 @@ class Fleet:
         _, found = self._find(stream)
         if any(alert.kind == "silence" for alert in found.alerts):
             return []
-        found.progress.unreported = 1
-        return [
-            found.fire(
-                "silence", now, now, "Records have stopped arriving: check the gateway and its network."
-            )
-        ]
+        found.faults.changed = 1
+        return [fire(found, SILENCE, 0, now, now)]
 
-    def command(self, stream: str, action: Action) -> list[Alert]:
+    def command(self, stream: str, action: Action, tag: str | None = None) -> list[Alert]:
         """Carry out a baseline command, or raise CommandRefusedError and change nothing."""
-        model, found = self._find(stream)
-        try:
-            return found.command(action)
-        finally:
-            self._groups[model].publish(self._groups[model].slots[stream])
+        return self.groups[self._find(stream)[0]].command(stream, action, tag)
 
     def status(self, stream: str) -> StreamStatus:
         return status_of(*self._find(stream))
@@ -161,7 +167,7 @@ class Fleet:
     def open_alerts(self) -> list[Alert]:
         return [
             alert
-            for group in self._groups
+            for group in self.groups
             for stream in list(group.streams.values())
             for alert in stream.alerts
         ]
@@ -171,7 +177,7 @@ class Fleet:
         return description_of(self._find(stream)[1])
 
     def _find(self, stream: str) -> tuple[int, Stream]:
-        for model, group in enumerate(self._groups):
+        for model, group in enumerate(self.groups):
             if (slot := group.slots.get(stream)) is not None:
                 return model, group.streams[slot]
         raise KeyError(stream)

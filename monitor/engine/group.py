@@ -7,13 +7,26 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from monitor.config.models import ModelSettings
+from monitor.detect.evidence import new_reading
 from monitor.engine.alerts import Alert
+from monitor.engine.parts import PARTS, Bench
 from monitor.engine.records import LEADING_PAIRS, VARIATES, Outcome, Rows, Scores
-from monitor.engine.state import DROP_REASONS, NEW_MODE, REFIT_DUE, SAMPLE_FULL, new_rules
+from monitor.engine.reporting import report
+from monitor.engine.state import (
+    DROP_REASONS,
+    LEVEL_DUE,
+    NEW_MODE,
+    REFIT_DUE,
+    SAMPLE_FULL,
+    new_rules,
+    new_wishes,
+)
+from monitor.engine.status import Action
 from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STATE, SUSPECT, step_rows
 from monitor.engine.stream import Stream, mode_key
 from monitor.kernel.blas import OneThread
-from monitor.kernel.packed import Counts, Matrix
+from monitor.kernel.packed import Counts, Matrix, Packed
+from monitor.model.level import new_estimate
 from monitor.model.state import new_scratch
 
 MANY_STREAMS = 100
@@ -41,12 +54,18 @@ class _Slots(dict[str, int]):
 class Group:
     def __init__(self, settings: ModelSettings, stopwatch: Callable[[], float] = lambda: 0.0) -> None:
         self.settings, self._stopwatch = settings, stopwatch
-        self.slots = _Slots(lambda name: self.add(Stream(name, settings)))
+        self.slots = _Slots(lambda name: self.add(Stream.new(name, settings)))
         self.streams: dict[int, Stream] = {}
         self._free: list[int] = []
-        self._addresses = np.zeros((16, 4), np.int64)
-        self._rules = new_rules(settings)
-        self._scratch = new_scratch(len(settings.tags), 0)
+        self._addresses = np.zeros((16, PARTS), np.int64)
+        self._pinned: dict[int, tuple[Packed | None, ...]] = {}  # no address outlives what it points at
+        tags, outputs = len(settings.tags), len(settings.outputs)
+        self._rules, self._wishes = new_rules(settings), new_wishes(settings)
+        self._reading, self._bench = new_reading(tags, outputs), Bench.zeros()
+        self._bench.rules, self._bench.wishes = self._rules.address, self._wishes.address
+        self._bench.reading = self._reading.address
+        self._room: list[Packed] = []
+        self._make_room(0, 0)
 
     def add(self, stream: Stream) -> int:
         slot = self._free.pop() if self._free else len(self.streams)
@@ -60,19 +79,42 @@ class Group:
     def remove(self, name: str) -> Stream:
         slot = self.slots.pop(name)
         self._free.append(slot)
+        del self._pinned[slot]
         return self.streams.pop(slot)
 
     def publish(self, slot: int) -> None:
         """Show the step where the stream's parts are now. Must follow anything that may replace one."""
         stream = self.streams[slot]
-        self._addresses[slot] = stream.addresses()
-        learner = stream.learner
-        if learner and (model := learner.model):
-            if len(model.centre) > len(self._scratch.white):
-                self._scratch = new_scratch(len(self.settings.tags), len(model.centre))
-            if len(self.streams) > MANY_STREAMS:
-                model.drop_views()
-                learner.watch.drop_views()
+        parts, learner = stream.parts(), stream.learner
+        if learner and learner.model and learner.judge:
+            columns, features = len(learner.model.centre), len(learner.judge[1].whitener)
+            if columns > len(self._scratch.white) or features > len(self._estimate.white):
+                self._make_room(
+                    max(columns, len(self._scratch.white)), max(features, len(self._estimate.white))
+                )
+        # Both sets stay alive until the table is written, wherever an interrupt falls.
+        self._pinned[slot] = (*parts, *self._pinned.get(slot, ()))
+        self._addresses[slot] = [part.address if part else 0 for part in parts]
+        self._pinned[slot] = parts
+        if len(self.streams) > MANY_STREAMS:
+            for part in filter(None, parts):
+                part.drop_views()
+
+    def _make_room(self, columns: int, features: int) -> None:
+        scratch = new_scratch(len(self.settings.tags), columns)
+        estimate = new_estimate(features, len(self.settings.outputs))
+        self._room += (scratch, estimate)
+        self._bench.scratch, self._bench.estimate = scratch.address, estimate.address
+        self._scratch, self._estimate, self._room = scratch, estimate, [scratch, estimate]
+
+    def command(self, name: str, action: Action, tag: str | None) -> list[Alert]:
+        stream = self.streams[self.slots[name]]
+        try:
+            with OneThread():
+                stream.command(action, tag)
+        finally:
+            self.publish(self.slots[name])
+        return report(stream, stream.progress.time, heard=False)
 
     def process(self, rows: Rows, *, muted: bool = False, expected: bool = True) -> Outcome:
         count, tags = len(rows.streams), len(self.settings.tags)
@@ -117,29 +159,30 @@ class Group:
         with OneThread():
             while True:
                 row = step_rows(
-                    self._rules.address, self._scratch.address, self._addresses,
-                    slots, keys, times, values, marks, numbers, row, muted,
+                    self._bench.address, self._addresses, slots, keys, times, values, marks, numbers, row, muted,
                 )  # fmt: skip
                 if row == len(slots):
                     return found
                 slot, found = int(slots[row]), found or Findings()
                 stream = self.streams[slot]
                 events, stream.progress.events = stream.progress.events, 0
-                if events == NEW_MODE and modes is not None:
-                    stream.switch_mode(modes[row])
-                else:
+                try:
+                    if events == NEW_MODE and modes is not None:
+                        stream.switch_mode(modes[row])
+                        continue
                     self._handle(stream, events, found)
-                    if stream.progress.unreported and not muted:
-                        found.alerts += stream.report(int(times[row]))
-                    marks[row, ALARM] = bool(stream.learner and stream.learner.watch.conditions)
+                    if stream.faults.changed and not muted:
+                        found.alerts += report(stream, int(times[row]))
+                    marks[row, ALARM] = stream.faults.alarms > 0
                     row += 1
-                self.publish(slot)
+                finally:
+                    self.publish(slot)
 
     def _handle(self, stream: Stream, events: int, found: Findings) -> None:
         if not events:
             return
         began = self._stopwatch()
         found.notices += stream.guarded(lambda: stream.handle(events))
-        if events & (REFIT_DUE | SAMPLE_FULL):
+        if events & (REFIT_DUE | LEVEL_DUE | SAMPLE_FULL):
             found.refits += 1
             found.refit_seconds += self._stopwatch() - began

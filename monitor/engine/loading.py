@@ -6,6 +6,7 @@ import numpy as np
 from numba.core import event
 
 from monitor.config.models import ModelSettings
+from monitor.detect.faults import end_by_hand
 from monitor.engine.group import Group
 from monitor.engine.records import NO_TIME, Rows
 
@@ -32,3 +33,4 @@ def load_step(announce: Callable[[], None]) -> None:
     group = Group(ModelSettings(inputs=("x",), outputs=("y",), kind="linear", warmup=20))
     with event.install_listener("numba:compile", _Announcer(announce)):
         group.process(Rows(0, [""] * count, np.full(count, NO_TIME), values, np.arange(count)))
+        end_by_hand(group.streams[0].faults.address, 0, 0)

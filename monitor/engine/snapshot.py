@@ -2,75 +2,119 @@
 
     "CMSNAP"  format version (2 bytes)  CRC-32 of the rest (4 bytes)  Zstandard(MessagePack(Saved))
 
-Numbers are little-endian. The blocks inside are those of `engine.state` and `model.state`.
+Numbers are little-endian. Each part is a block of `kernel.packed`, and `schemas` names the fields of each kind
+of block, so a later version can read them whatever it has added, dropped or moved.
 """
 
 import struct
 import zlib
+from datetime import timedelta
+from typing import TypeVar
 
 import cramjam
 import msgspec
 
 from monitor.config.models import ModelSettings
-from monitor.engine.alerts import Alert
+from monitor.detect.evidence import Evidence
+from monitor.detect.faults import Faults
+from monitor.detect.sensors import Sensors
+from monitor.detect.signals import Signals
+from monitor.engine import format1
+from monitor.engine.alerts import Alert, Raised
 from monitor.engine.learner import Learner
-from monitor.engine.state import Progress, Sample, Watch
+from monitor.engine.state import Lapses, Progress, Sample
 from monitor.engine.stream import Stream
 from monitor.errors import SnapshotError
 from monitor.kernel.packed import Packed
+from monitor.model.conditions import Conditions
+from monitor.model.level import Level
 from monitor.model.state import Model
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"CMSNAP"
 _HEADER = struct.Struct("<6sHI")
+_SCHEMAS = {
+    kind.__name__: kind.schema
+    for kind in (Progress, Signals, Sensors, Faults, Lapses, Sample, Model, Conditions, Level, Evidence)
+}
+
+P = TypeVar("P", bound=Packed)
+Blocks = dict[str, memoryview]  # by the name of their class
+
+
+class Structure(msgspec.Struct, frozen=True, array_like=True):
+    """The settings that a stream's numbers are laid out by."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    kind: str
+    order: tuple[int, int, int] | None
+    mode_field: str | None
+    period: timedelta | None
 
 
 class SavedLearner(msgspec.Struct):
-    watch: memoryview
-    model: memoryview | None
-    sample: memoryview | None
+    blocks: Blocks
     previous: "SavedLearner | None"
 
 
 class Saved(msgspec.Struct):
-    structure: str  # settings that the model cannot outlive
-    tuning: str  # settings that a refit takes up
-    progress: memoryview
+    structure: str  # JSON of a Structure
+    tuning: str  # settings that the models take up without losing anything
+    schemas: dict[str, str]
+    blocks: Blocks
     mode: str | None
     learners: list[tuple[str | None, SavedLearner]]
-    alerts: tuple[Alert, ...]
+    raised: tuple[Raised, ...]
     assembly: bytes | None
 
+    @property
+    def alerts(self) -> tuple[Alert, ...]:
+        return tuple(raised.alert for raised in self.raised)
 
-_decode = msgspec.msgpack.Decoder(Saved).decode
+
+_DECODERS = {1: msgspec.msgpack.Decoder(format1.Saved), FORMAT: msgspec.msgpack.Decoder(Saved)}
 
 
-def structure_of(settings: ModelSettings) -> str:
+def structure_of(settings: ModelSettings) -> Structure:
     order = settings.order and (settings.order.ar, settings.order.x, settings.order.ma)
-    parts = [settings.inputs, settings.outputs, settings.kind, order, settings.mode_field, settings.period]
-    return msgspec.json.encode(parts).decode()
+    return Structure(
+        settings.inputs, settings.outputs, settings.kind, order, settings.mode_field, settings.period
+    )
+
+
+def structure_in(saved: Saved | format1.Saved) -> Structure:
+    return msgspec.json.decode(saved.structure, type=Structure)
 
 
 def tuning_of(settings: ModelSettings) -> str:
-    parts = [settings.setpoints, settings.false_alarm_rate, settings.false_alert_interval, settings.warmup]
+    parts: list[object] = [
+        settings.setpoints,
+        settings.false_alarm_rate,
+        settings.false_alert_interval,
+        settings.warmup,
+    ]
+    if settings.train or settings.by_tag:
+        parts += [settings.train, [(tag.low, tag.high, tag.type) for tag in settings.tag_settings]]
     return msgspec.json.encode(parts).decode()
 
 
 def write(stream: Stream, assembly: bytes | None) -> bytes:
     saved = Saved(
-        structure=structure_of(stream.settings),
+        structure=msgspec.json.encode(structure_of(stream.settings)).decode(),
         tuning=tuning_of(stream.settings),
-        progress=_bytes_of(stream.progress),
+        schemas=_SCHEMAS,
+        blocks=_blocks(stream.progress, stream.signals, stream.sensors, stream.faults),
         mode=stream.mode,
         learners=[(mode, _save(learner)) for mode, learner in stream.learners.items()],
-        alerts=stream.alerts,
+        raised=stream.raised,
         assembly=assembly,
     )
     body = cramjam.zstd.compress(msgspec.msgpack.encode(saved), level=-7)
     return b"".join((_HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body)), body))
 
 
-def read(snapshot: bytes) -> Saved:
+def read(snapshot: bytes) -> Saved | format1.Saved:
     if len(snapshot) < _HEADER.size or not snapshot.startswith(_MAGIC):
         raise SnapshotError("the snapshot is damaged: it does not begin as one")
     _, version, checksum = _HEADER.unpack_from(snapshot)
@@ -82,33 +126,41 @@ def read(snapshot: bytes) -> Saved:
     if version < 1 or zlib.crc32(body) != checksum:
         raise SnapshotError("the snapshot is damaged: its checksum does not match")
     try:
-        return _decode(cramjam.zstd.decompress(body))
+        saved: Saved | format1.Saved = _DECODERS[version].decode(cramjam.zstd.decompress(body))
     except (cramjam.DecompressionError, msgspec.DecodeError) as error:
         raise SnapshotError(f"the snapshot is damaged: {error}") from error
+    return saved
 
 
-def rebuild(name: str, settings: ModelSettings, saved: Saved) -> Stream:
-    learners = {mode: _load(learner) for mode, learner in saved.learners}
-    return Stream(name, settings, Progress.from_bytes(saved.progress), learners, saved.mode, saved.alerts)
+def rebuild(name: str, settings: ModelSettings, saved: Saved | format1.Saved) -> Stream:
+    """`settings` must have the tags that the snapshot has."""
+    if isinstance(saved, format1.Saved):
+        return format1.migrate(name, settings, saved)
+
+    def part(kind: type[P], blocks: Blocks = saved.blocks) -> P:
+        return kind.load(saved.schemas[kind.__name__], blocks[kind.__name__])
+
+    def learner(stored: SavedLearner) -> Learner:
+        blocks = stored.blocks
+        return Learner(
+            part(Lapses, blocks),
+            part(Sample, blocks) if "Sample" in blocks else None,
+            part(Model, blocks) if "Model" in blocks else None,
+            (part(Conditions, blocks), part(Level, blocks), part(Evidence, blocks))
+            if "Level" in blocks
+            else None,
+            learner(stored.previous) if stored.previous else None,
+        )
+
+    learners = {mode: learner(stored) for mode, stored in saved.learners}
+    own = part(Progress), part(Signals), part(Sensors), part(Faults)
+    return Stream(name, settings, *own, learners, saved.mode, saved.raised)
 
 
-def _bytes_of(packed: Packed) -> memoryview:
-    return packed.block.data.cast("B")
+def _blocks(*parts: Packed | None) -> Blocks:
+    return {type(part).__name__: part.block.data.cast("B") for part in parts if part}
 
 
 def _save(learner: Learner) -> SavedLearner:
-    return SavedLearner(
-        watch=_bytes_of(learner.watch),
-        model=_bytes_of(learner.model) if learner.model else None,
-        sample=_bytes_of(learner.sample) if learner.sample else None,
-        previous=_save(learner.previous) if learner.previous else None,
-    )
-
-
-def _load(saved: SavedLearner) -> Learner:
-    return Learner(
-        watch=Watch.from_bytes(saved.watch),
-        model=Model.from_bytes(saved.model) if saved.model else None,
-        sample=Sample.from_bytes(saved.sample) if saved.sample else None,
-        previous=_load(saved.previous) if saved.previous else None,
-    )
+    blocks = _blocks(learner.lapses, learner.sample, learner.model, *learner.judge or ())
+    return SavedLearner(blocks, _save(learner.previous) if learner.previous else None)

@@ -1,24 +1,22 @@
-"""The numbers that the compiled step keeps for a stream, beside its model.
-
-Snapshots hold a Progress, Watch and Sample as they are, so a change to their fields needs a new format.
-"""
+"""The numbers that the compiled step keeps for a stream, beside its models and faults."""
 
 import math
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 from monitor.config.models import ModelSettings
+from monitor.config.tags import Period
+from monitor.detect.faults import Wishes
+from monitor.engine.alerts import to_microseconds
 from monitor.engine.records import LEADING_PAIRS, NO_TIME, VARIATES
 from monitor.kernel.packed import Counts, Matrix, Packed, Vector, pointer_to
 
+NEVER = 2**63 - 1
 FINGERPRINTS = 64  # of the latest records
 LANDMARKS, LANDMARK_SPACING = 256, 16  # fingerprints of earlier records
 
-# Conditions: why an alert should be firing.
-PROCESS, INPUTS, DRIFT = 1, 2, 4
-
 # Events: what the step leaves to Python.
-NEW_MODE, SAMPLE_FULL, REFIT_DUE, ALARM_BEGAN, ALARM_ENDED, REVIEW, TAG_REVIVED, FAILED = (
-    1 << i for i in range(8)
+NEW_MODE, SAMPLE_FULL, REFIT_DUE, LEVEL_DUE, FAULT_BEGAN, FAULTS_ENDED, REVIEW, TAG_REVIVED, FAILED = (
+    1 << i for i in range(9)
 )
 
 DROP_REASONS = ("duplicate", "late", "no_outputs", "not_positive", "too_many_modes")
@@ -30,7 +28,11 @@ class Rules(Packed):
 
     inputs: int
     tags: int
-    logarithms: int
+    has_limits: int
+    setpoints: Counts  # (tags) 1 for each
+    has_setpoints: int
+    trained: Counts  # times: the start and end of each period
+    excluded: Counts
     decay_per_record: float  # half-lives
     decay_per_microsecond: float
     off_column: int
@@ -46,7 +48,6 @@ class Progress(Packed):
     mode: int  # a checksum of its name
     held: int
     events: int
-    unreported: int  # conditions may differ from the open alerts
 
     time: int
     time_before_jump: int
@@ -73,45 +74,48 @@ class Progress(Packed):
     peak: float
     earlier_peak: float
     variates: Vector
+    values: Vector  # (tags) of the last scored record
+    expected: Vector
 
 
-class Watch(Packed):
-    """What belongs to one mode of a stream: its conditions, and the habits of its sensors."""
+class Lapses(Packed):
+    """What one mode's models cannot judge for now."""
 
-    conditions: int
-    alarm_age: int
-    evidence: Counts  # for PROCESS, then INPUTS: records towards firing, or once firing, towards resolving
-    onsets: Counts  # times, likewise
-
-    last: Vector  # (tags) value
-    still: Counts  # records for which the value has not changed
-    absent: Counts  # records for which there has been none
-    usual_still: Counts  # the longest of normal running; 0 for a tag that may rest as long as it likes
-    usual_absent: Counts
-    changed_at: Counts
-    seen_at: Counts
-    faults: Counts  # 0, FROZEN or LOST
-    distrusted: Counts  # the value is treated as missing until it changes
-    unlearned: Counts  # if it was too scarce in the warm-up to be modelled: 1 + its readings in a row
+    unlearned: Counts  # (tags) if it was too scarce in the warm-up to be modelled: 1 + its readings in a row
+    relearned: Counts  # (tags) 1 if the next sample is to give it a new level
+    leaps: Counts  # (inputs) records for which it has been too far from its last value to be believed
+    blind: int  # records until the taps have caught up with a gap
+    run: int  # records since that gap
 
 
 class Sample(Packed):
-    """The records from which a first or new baseline is learned, in a ring."""
+    """The readings from which a first or new baseline is learned. Once it has its full size, it is a ring."""
 
     count: int
-    needed: int
+    needed: int  # Python is called at so many records,
+    until: int  # or at this time
+    by_periods: int  # only records in the `train` periods count
+    shortened: int  # after `accept`: the records that will do, in place of a warm-up
+    interrupted: int  # records have been left out since the last
+    began: int  # the first record's time
     values: Matrix
     restarts: Counts
 
 
 rules_at, progress_at = pointer_to(Rules), pointer_to(Progress)
-watch_at, sample_at = pointer_to(Watch), pointer_to(Sample)
+lapses_at, sample_at = pointer_to(Lapses), pointer_to(Sample)
 
 
 def new_rules(settings: ModelSettings) -> Rules:
-    rules = Rules.zeros(dropped=len(DROP_REASONS))
+    rules = Rules.of(
+        dropped=[0] * len(DROP_REASONS),
+        setpoints=[tag in settings.setpoints for tag in settings.tags],
+        has_setpoints=bool(settings.setpoints),
+        has_limits=any(tag.low is not None or tag.high is not None for tag in settings.tag_settings),
+        trained=edges(settings.train),
+        excluded=edges(settings.exclude),
+    )
     rules.inputs, rules.tags = len(settings.inputs), len(settings.tags)
-    rules.logarithms = settings.kind == "power"
     if isinstance(settings.half_life, timedelta):
         rules.decay_per_microsecond = timedelta(microseconds=1) / settings.half_life
     else:
@@ -124,21 +128,43 @@ def new_rules(settings: ModelSettings) -> Rules:
     return rules
 
 
-def new_progress() -> Progress:
+def edges(periods: tuple[Period, ...]) -> list[int]:
+    return [
+        to_microseconds(time if time.tzinfo else time.replace(tzinfo=UTC))
+        for period in periods
+        for time in period
+    ]
+
+
+def new_wishes(settings: ModelSettings) -> Wishes:
+    tags = settings.tag_settings
+    return Wishes.of(
+        tolerance=[tag.tolerance for tag in tags],
+        direction=[{"high": 1, "low": -1, "both": 0}[tag.direction] for tag in tags],
+        lasting=[(tag.lasting or timedelta()) // timedelta(microseconds=1) for tag in tags],
+        low=[-math.inf if tag.low is None else tag.low for tag in tags],
+        high=[math.inf if tag.high is None else tag.high for tag in tags],
+    )
+
+
+def new_progress(tags: int) -> Progress:
     progress = Progress.zeros(
-        fingerprints=FINGERPRINTS, landmarks=LANDMARKS, variates=LEADING_PAIRS * len(VARIATES)
+        fingerprints=FINGERPRINTS,
+        landmarks=LANDMARKS,
+        variates=LEADING_PAIRS * len(VARIATES),
+        values=tags,
+        expected=tags,
     )
     progress.time = progress.time_before_jump = progress.settled_time = NO_TIME
-    progress.broken = 1
+    progress.broken, progress.values[:], progress.expected[:] = 1, math.nan, math.nan
     return progress
 
 
-def new_watch(tags: int) -> Watch:
-    by_tag = "last still absent usual_still usual_absent changed_at seen_at faults distrusted unlearned"
-    return Watch.zeros(evidence=2, onsets=2, **dict.fromkeys(by_tag.split(), tags))
+def new_lapses(inputs: int, tags: int) -> Lapses:
+    return Lapses.zeros(unlearned=tags, relearned=tags, leaps=inputs)
 
 
 def new_sample(records: int, tags: int) -> Sample:
     sample = Sample.zeros(values=(records, tags), restarts=records)
-    sample.needed = records
+    sample.needed, sample.until = records, NEVER
     return sample

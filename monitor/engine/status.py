@@ -10,6 +10,19 @@ from monitor.engine.alerts import Alert
 Action = Literal["accept", "rollback", "hold", "resume"]
 
 
+class TagStatus(msgspec.Struct, frozen=True):
+    """In the tag's units."""
+
+    name: str
+    value: float | None  # in the last scored record
+    expected: float | None
+    departure: float | None  # the lasting part of value − expected
+    tolerance: float | None  # the smallest lasting departure that would alert; None if the tag is not judged
+    explained: float | None  # the share of an output's variance that the operating conditions predict
+    alert: str | None  # the id of its open alert
+    unit: str = ""
+
+
 class StreamStatus(msgspec.Struct, frozen=True):
     stream: str
     model: int  # index into Settings.models
@@ -29,3 +42,4 @@ class StreamStatus(msgspec.Struct, frozen=True):
     correlations: list[float]  # of the leading pairs
     omegas: list[float]
     alerts: list[Alert]  # firing now
+    tags: list[TagStatus] = []  # empty in the warm-up

@@ -1,55 +1,68 @@
-"""The per-record step: admit, screen, score, decide, learn. It stops when a record leaves work to Python."""
+"""The per-record step: admit, screen, predict, judge, learn. It stops when a record leaves work to Python."""
 
 import math
 
 import numpy as np
 
+from monitor.detect.faults import Faults, faults_at, wishes_at
+from monitor.detect.sensors import sensors_at, watch_limits, watch_sensors
+from monitor.detect.signals import convert, screen, signals_at
 from monitor.engine.clock import ACCEPTED, SECOND, admit
-from monitor.engine.conditions import decide, stand_down, suspicious
+from monitor.engine.judging import judge_record, teach_level
+from monitor.engine.parts import (
+    CONDITIONS,
+    FAULTS,
+    LAPSES,
+    MODEL,
+    PROGRESS,
+    SAMPLE,
+    SENSORS,
+    SIGNALS,
+    Bench,
+    bench_at,
+)
 from monitor.engine.records import NO_TIME, State
-from monitor.engine.sensors import DOUBT, watch_sensors
 from monitor.engine.state import (
     FAILED,
-    INPUTS,
+    FAULT_BEGAN,
+    FAULTS_ENDED,
     NEW_MODE,
     NO_OUTPUTS,
     NOT_POSITIVE,
-    PROCESS,
     REFIT_DUE,
     SAMPLE_FULL,
+    TAG_REVIVED,
     TOO_MANY_MODES,
+    Lapses,
     Progress,
     Rules,
     Sample,
-    Watch,
+    lapses_at,
     progress_at,
     rules_at,
     sample_at,
-    watch_at,
 )
 from monitor.kernel.algebra import copy, fill
 from monitor.kernel.compiler import compiled, entry_point
 from monitor.kernel.packed import Counts, Matrix, Vector
 from monitor.model.checks import blame, check, reset_running
-from monitor.model.innovation import forget_lags, innovate, write_expected, write_variates
-from monitor.model.jump import watch_jumps
-from monitor.model.learning import discard_held, doubt_held, hold
+from monitor.model.conditions import conditions_at, observe
+from monitor.model.innovation import forget_lags, innovate, write_variates
+from monitor.model.learning import discard_held, hold, weigh_objections
 from monitor.model.leverage import standardise
-from monitor.model.state import CHECKS, INSTANT, RUNNING, Model, Scratch, model_at, scratch_at
+from monitor.model.state import CHECKS, INSTANT, Model, Scratch, model_at, scratch_at
 
-PROGRESS, WATCH, MODEL, SAMPLE = range(4)  # the addresses that make up a stream; 0 for a part it lacks
 STATE, SUSPECT, ALARM = range(3)  # columns of `marks`
 SCORE, FIRST_VARIATE, FIRST_EXPECTED = 0, 1, 7  # columns of `numbers`
 
 WARMING, SCORED, OFF, SKIPPED = (state.value for state in State)
-LARGEST = 1e60  # values are clipped to this, and are zero below its reciprocal, to keep squares finite
 PEAK_RECORDS = 100
+REVIVAL = 30  # readings in a row, of a tag that the warm-up lacked
 
 
 @entry_point
 def step_rows(
-    rules_address: int,
-    scratch_address: int,
+    bench_address: int,
     addresses: np.ndarray,
     slots: Counts,
     modes: Counts,
@@ -61,62 +74,63 @@ def step_rows(
     muted: bool,
 ) -> int:
     """Step from row `start`. Returns the first row that left an event, or the number of rows."""
-    rules, scratch = rules_at(rules_address), scratch_at(scratch_address)
+    bench = bench_at(bench_address)
     for row in range(start, len(slots)):
         parts = addresses[slots[row]]
-        progress, watch = progress_at(parts[PROGRESS]), watch_at(parts[WATCH])
+        progress, faults = progress_at(parts[PROGRESS]), faults_at(parts[FAULTS])
         if len(modes) and modes[row] and modes[row] != progress.mode:
             progress.events = NEW_MODE
             return row
         if times[row] == NO_TIME:
             times[row] = 0 if progress.time == NO_TIME else progress.time + SECOND
         marks[row, SUSPECT] = -1
-        state = _screen(rules, scratch, progress, parts, times[row], values[row])
-        if state == SCORED and parts[SAMPLE]:
-            _collect(sample_at(parts[SAMPLE]), scratch, progress, watch, parts[MODEL])
-        if state == SCORED and parts[MODEL]:
-            state = _monitor(
-                rules, scratch, progress, watch, model_at(parts[MODEL]), marks[row], numbers[row]
-            )
-        elif state == SCORED:
-            state, progress.broken, progress.elapsed = WARMING, 0, 0.0
+        state = _screen(bench, progress, parts, times[row], values[row])
+        if state == SCORED:
+            state = _monitor(bench, progress, parts, marks[row], numbers[row])
         if state != SCORED:
             fill(numbers[row], math.nan)
         progress.records += 1
         marks[row, STATE] = progress.state = state
-        marks[row, ALARM] = parts[WATCH] != 0 and watch.conditions != 0
-        if progress.events or (progress.unreported and not muted):
+        marks[row, ALARM] = faults.alarms > 0
+        if progress.events or (faults.changed and not muted):
             return row
     return len(slots)
 
 
 @compiled
-def _screen(
-    rules: Rules, scratch: Scratch, progress: Progress, parts: Counts, time: int, values: Vector
-) -> int:
-    """SCORED if the record is fit to use, with its values in `scratch`; otherwise its state."""
-    reason = admit(progress, time, values.view(np.int64)) if parts[WATCH] else TOO_MANY_MODES
+def _screen(bench: Bench, progress: Progress, parts: Counts, time: int, readings: Vector) -> int:
+    """SCORED if the record is fit to score, with its values in the scratch; otherwise its state."""
+    rules, values = rules_at(bench.rules), scratch_at(bench.scratch).values
+    sensors, signals, faults = (
+        sensors_at(parts[SENSORS]),
+        signals_at(parts[SIGNALS]),
+        faults_at(parts[FAULTS]),
+    )
+    reason = admit(progress, time, readings.view(np.int64)) if parts[LAPSES] else TOO_MANY_MODES
     if reason != ACCEPTED:
         rules.dropped[reason] += 1
         return SKIPPED
-    if rules.off_column >= 0 and _is_off(rules, progress, values[rules.off_column]):
-        if progress.state != OFF and parts[MODEL]:
-            stand_down(watch_at(parts[WATCH]), progress)
-            reset_running(model_at(parts[MODEL]))
-            discard_held(model_at(parts[MODEL]))  # the run-down is not normal running
-        progress.broken, progress.elapsed = 1, 0.0
+    faults.mode, faults.pace = progress.mode, max(progress.pace, 1.0)
+    screen(signals, readings, values)
+    if rules.off_column >= 0 and _is_off(rules, progress, readings[rules.off_column]):
+        _rest(progress, parts, values)
         return OFF
-    screened = scratch.values
-    for j in range(rules.tags):
-        value = values[j]
-        value = 0.0 if abs(value) < 1 / LARGEST else value
-        screened[j] = min(max(value, -LARGEST), LARGEST) if abs(value) < math.inf else math.nan
-    if rules.logarithms:
-        for j in range(rules.tags):
-            rules.dropped[NOT_POSITIVE] += screened[j] <= 0
-            screened[j] = math.log(screened[j]) if screened[j] > 0 else math.nan
-    if not parts[MODEL] and not _has_outputs(rules, scratch, progress):
+    if rules.has_limits:
+        watch_limits(sensors, faults, wishes_at(bench.wishes), values, time)
+    if parts[SAMPLE] and _has_outputs(rules, values):
+        _collect(sample_at(parts[SAMPLE]), rules, progress, parts, values)
+    if sensors.known:
+        watch_sensors(sensors, faults, values, rules.setpoints, time)
+    rules.dropped[NOT_POSITIVE] += convert(signals, values, progress.broken != 0)
+    if parts[MODEL]:
+        _blank_unlearned(lapses_at(parts[LAPSES]), progress, values)
+    if not _has_outputs(rules, values):
+        rules.dropped[NO_OUTPUTS] += 1
+        progress.broken = 1
         return SKIPPED
+    if not parts[MODEL]:
+        progress.broken, progress.elapsed = 0, 0.0
+        return WARMING
     return SCORED
 
 
@@ -129,83 +143,123 @@ def _is_off(rules: Rules, progress: Progress, value: float) -> bool:
 
 
 @compiled
-def _has_outputs(rules: Rules, scratch: Scratch, progress: Progress) -> bool:
-    for j in range(rules.inputs, rules.tags):
-        if not math.isnan(scratch.values[j]):
+def _rest(progress: Progress, parts: Counts, values: Vector) -> None:
+    """The unit is off. Its faults stand as they are, and the taps go on, since it is cooling down."""
+    if parts[MODEL]:
+        if progress.state != OFF:
+            reset_running(model_at(parts[MODEL]))
+            discard_held(model_at(parts[MODEL]))  # the run-down is not normal running
+        convert(signals_at(parts[SIGNALS]), values, True)
+        if parts[CONDITIONS] and not progress.off:
+            observe(conditions_at(parts[CONDITIONS]), values, 1.0)
+    progress.broken, progress.elapsed = 1, 0.0
+
+
+@compiled
+def _has_outputs(rules: Rules, values: Vector) -> bool:
+    for j in range(rules.inputs, rules.tags):  # noqa: SIM110 (generators do not compile)
+        if not math.isnan(values[j]):
             return True
-    rules.dropped[NO_OUTPUTS] += 1
-    progress.broken = 1
     return False
 
 
 @compiled
-def _collect(sample: Sample, scratch: Scratch, progress: Progress, watch: Watch, model_address: int) -> None:
-    place = sample.count % len(sample.values)
-    copy(sample.values[place], scratch.values)
-    sample.restarts[place] = progress.broken
-    sample.count += 1
-    if sample.count >= sample.needed and not (
-        model_address and (progress.held or watch.conditions & (PROCESS | INPUTS) or watch.evidence[0])
-    ):
-        progress.events |= SAMPLE_FULL
+def _within(edges: Counts, time: int) -> bool:
+    inside = False
+    for start in range(0, len(edges), 2):
+        inside |= edges[start] <= time < edges[start + 1]
+    return inside
 
 
 @compiled
-def _monitor(
-    rules: Rules,
-    scratch: Scratch,
-    progress: Progress,
-    watch: Watch,
-    model: Model,
-    marks: Counts,
-    numbers: Vector,
-) -> int:
-    zero = math.nan if rules.logarithms else 0.0
-    young_alarm = watch.conditions & PROCESS and watch.alarm_age < DOUBT
-    suspect = blame(model, scratch, RUNNING) if suspicious(watch) or young_alarm else -1
-    if watch_sensors(watch, progress, scratch.values, zero, rules.inputs, suspect):
-        reset_running(model)  # what they hold is the frozen tag's doing
-        discard_held(model)
-    if not _has_outputs(rules, scratch, progress):
-        return SKIPPED
+def _collect(sample: Sample, rules: Rules, progress: Progress, parts: Counts, values: Vector) -> None:
+    time, is_first = progress.time, not parts[MODEL]
+    if is_first and time >= sample.until:
+        progress.events |= SAMPLE_FULL
+    elif _within(rules.excluded, time) or (sample.by_periods and not _within(rules.trained, time)):
+        sample.interrupted = 1
+    else:
+        place = sample.count % len(sample.values)
+        copy(sample.values[place], values)
+        sample.restarts[place], sample.interrupted = progress.broken | sample.interrupted, 0
+        sample.began = sample.began if sample.count else time
+        sample.count += 1
+        is_sound = is_first or not (progress.held or faults_at(parts[FAULTS]).departures)
+        if sample.count >= sample.needed and is_sound:
+            progress.events |= SAMPLE_FULL
+
+
+@compiled
+def _blank_unlearned(lapses: Lapses, progress: Progress, values: Vector) -> None:
+    unlearned = lapses.unlearned
+    for j in range(len(unlearned)):
+        if unlearned[j]:
+            unlearned[j] = 1 if math.isnan(values[j]) else unlearned[j] + 1
+            progress.events |= TAG_REVIVED if unlearned[j] % REVIVAL == 0 else 0
+            values[j] = math.nan
+
+
+@compiled
+def _monitor(bench: Bench, progress: Progress, parts: Counts, marks: Counts, numbers: Vector) -> int:
+    rules, scratch, model, faults = (
+        rules_at(bench.rules),
+        scratch_at(bench.scratch),
+        model_at(parts[MODEL]),
+        faults_at(parts[FAULTS]),
+    )
     if progress.broken:
         forget_lags(model)
-        progress.broken = 0
+    score = _score(model, scratch, marks, numbers)
+    if not score + abs(scratch.white[len(model.centre) - 1]) < math.inf:  # `isfinite` is optimised away
+        progress.events |= FAILED
+        return SKIPPED
 
+    was_sound = not faults.departures
+    judge_record(bench, progress, parts)
+    numbers[SCORE] = score
+    copy(numbers[FIRST_EXPECTED:], progress.expected)
+    _tally(progress, numbers)
+    if was_sound != (not faults.departures):
+        progress.events |= FAULT_BEGAN if was_sound else FAULTS_ENDED
+
+    decay = rules.decay_per_record + rules.decay_per_microsecond * progress.elapsed
+    may_learn = not (progress.held or _within(rules.excluded, progress.time))
+    if may_learn:
+        teach_level(bench, progress, parts, decay)
+    _teach_model(model, scratch, progress, faults, decay, may_learn)
+    progress.broken, progress.elapsed = 0, 0.0
+    return SCORED
+
+
+@compiled
+def _score(model: Model, scratch: Scratch, marks: Counts, numbers: Vector) -> float:
+    """The one-step model's verdict: the worst of its checks on the residual variates, over its limit."""
     innovate(model, scratch)
     write_variates(model, scratch, numbers[FIRST_VARIATE:])
-    if len(numbers) > FIRST_EXPECTED:
-        write_expected(model, scratch, numbers[FIRST_EXPECTED:])
-        if rules.logarithms:
-            for j in range(FIRST_EXPECTED, len(numbers)):
-                numbers[j] = math.exp(numbers[j])
     standardise(model, scratch)
     check(model, scratch)
     worst, score = INSTANT, 0.0
     for which in range(CHECKS):
         if scratch.checks[which] / model.limits[which] > score:
             worst, score = which, scratch.checks[which] / model.limits[which]
-    if not score + abs(scratch.white[len(model.centre) - 1]) < math.inf:  # `isfinite` is optimised away
-        progress.events |= FAILED
-        return SKIPPED
-    watch_jumps(model, scratch, watch.faults, progress.time)
     if score > 1:
         marks[SUSPECT] = blame(model, scratch, worst)
         if model.since_glitch == 0:
             model.history[model.newest, marks[SUSPECT]] = math.nan
-    numbers[SCORE] = score
-    _tally(progress, numbers)
+    return score
 
-    decide(watch, progress, model, scratch)
-    hold(model, scratch, rules.decay_per_record + rules.decay_per_microsecond * progress.elapsed)
-    progress.elapsed = 0.0
-    if progress.held or watch.conditions & (PROCESS | INPUTS):
+
+@compiled
+def _teach_model(
+    model: Model, scratch: Scratch, progress: Progress, faults: Faults, decay: float, may_learn: bool
+) -> None:
+    hold(model, scratch, decay)
+    model.process_is_sound = not model.objections or not faults.departures
+    weigh_objections(model, scratch, faults.departures > 0)
+    if not may_learn:
         discard_held(model)
-    elif suspicious(watch):
-        doubt_held(model)
-    elif model.news >= 1:
+    if model.news >= 1 and not model.held_doubted:
         progress.events |= REFIT_DUE
-    return SCORED
 
 
 @compiled

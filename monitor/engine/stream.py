@@ -1,33 +1,29 @@
-"""One stream: a learner for each mode, and the alerts that are open."""
+"""One stream: a learner for each mode, its faults, and the alerts that are open."""
 
-import hashlib
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Self
 
-import msgspec
 import numpy as np
 
+from monitor.config.base import suggestion
 from monitor.config.models import ModelSettings
-from monitor.engine import state
-from monitor.engine.alerts import Alert, Kind, Severity, Suspect, to_datetime
-from monitor.engine.conditions import FIRE_RECORDS, REVIEW_AGE
-from monitor.engine.explain import explain, explain_sensors
+from monitor.detect import faults as table
+from monitor.detect import signals as conversion
+from monitor.detect.faults import Faults, new_faults
+from monitor.detect.sensors import Sensors, learn_habits, new_sensors
+from monitor.detect.signals import Signals, new_signals
+from monitor.engine import baseline, samples, state
+from monitor.engine.alerts import Alert, Raised
 from monitor.engine.learner import Learner
-from monitor.engine.sensors import FROZEN
 from monitor.engine.state import Progress, new_progress
 from monitor.engine.status import Action
 from monitor.errors import CommandRefusedError
+from monitor.kernel.packed import Counts, Matrix, Packed
 
 MOST_MODES = 32
-SEVERITY: dict[Kind, Severity] = {
-    "process": "critical",
-    "inputs": "warning",
-    "drift": "warning",
-    "sensor": "warning",
-    "silence": "warning",
-}
-_CONDITIONS: dict[Kind, int] = {"process": state.PROCESS, "inputs": state.INPUTS, "drift": state.DRIFT}
+NUMERICAL_FAILURES = (FloatingPointError, np.linalg.LinAlgError)
 
 
 def mode_key(mode: str | None) -> int:
@@ -42,30 +38,43 @@ def mode_key(mode: str | None) -> int:
 class Stream:
     name: str
     settings: ModelSettings
-    progress: Progress = field(default_factory=new_progress)
-    learners: dict[str | None, Learner] = field(default_factory=dict)
+    progress: Progress
+    signals: Signals
+    sensors: Sensors
+    faults: Faults
+    learners: dict[str | None, Learner]
     mode: str | None = None
-    alerts: tuple[Alert, ...] = ()  # open; replaced whole, since other threads read it
+    raised: tuple[Raised, ...] = ()  # open alerts; replaced whole, since other threads read it
 
-    def __post_init__(self) -> None:
-        if not self.learners:
-            self.learners[self.mode] = Learner.new(self.settings)
+    @classmethod
+    def new(cls, name: str, settings: ModelSettings) -> Self:
+        tags = len(settings.tags)
+        signals = new_signals(tags, settings.kind == "power")
+        return cls(
+            name,
+            settings,
+            new_progress(tags),
+            signals,
+            new_sensors(tags),
+            new_faults(tags),
+            {None: Learner.new(settings)},
+        )
 
     @property
     def learner(self) -> Learner | None:
         """None in a mode beyond the limit."""
         return self.learners.get(self.mode)
 
-    def addresses(self) -> tuple[int, int, int, int]:
+    @property
+    def alerts(self) -> list[Alert]:
+        return [raised.alert for raised in self.raised]
+
+    def parts(self) -> tuple[Packed | None, ...]:
+        """In the order of `engine.parts`."""
+        own = self.progress, self.signals, self.sensors, self.faults
         if (learner := self.learner) is None:
-            return self.progress.address, 0, 0, 0
-        model, sample = learner.model, learner.sample
-        return (
-            self.progress.address,
-            learner.watch.address,
-            model.address if model else 0,
-            sample.address if sample else 0,
-        )
+            return *own, *[None] * 6
+        return *own, learner.lapses, learner.sample, learner.model, *(learner.judge or [None] * 3)
 
     def switch_mode(self, mode: str | None) -> None:
         if self.mode is None and (unnamed := self.learners.get(None)) and unnamed.model is None:
@@ -74,122 +83,125 @@ class Stream:
             left.model.held_doubted = left.model.held_count  # the change-over is not normal running
         if mode not in self.learners and len(self.learners) < MOST_MODES:
             self.learners[mode] = Learner.new(self.settings)
-        self.mode = mode
-        self.progress.mode, self.progress.broken, self.progress.unreported = mode_key(mode), 1, 1
+        self.mode, self.progress.mode, self.progress.broken = mode, mode_key(mode), 1
+        if (entered := self.learner) and entered.model and self.faults.departures and entered.sample is None:
+            entered.start_sample(self.settings)
 
-    def handle(self, events: int) -> None:
-        """Do what the step left to Python."""
+    def handle(self, events: int) -> list[str]:
+        """Do what the step left to Python. Returns notices."""
         learner, settings, progress = self.learners[self.mode], self.settings, self.progress
         if events & state.FAILED:
             raise FloatingPointError("a score is not finite")
-        if events & state.ALARM_BEGAN or (events & state.TAG_REVIVED and learner.sample is None):
+        if events & state.LEVEL_DUE:
+            learner.refit_level(settings, progress)
+        if events & state.REVIEW and learner.sample and learner.sample.count > 1:
+            baseline.allow_for_coarser_rounding(
+                learner, self.faults, settings, progress, self._recent(learner)[0]
+            )
+            events |= 0 if self.faults.departures else state.FAULTS_ENDED
+        if events & state.FAULT_BEGAN or (events & state.TAG_REVIVED and learner.sample is None):
             learner.start_sample(settings)
-        elif events & state.ALARM_ENDED:
-            learner.sample = None
+        elif events & state.FAULTS_ENDED:
+            for each in self.learners.values():
+                each.sample = None if each.model else each.sample
         elif events & state.SAMPLE_FULL:
-            learner.finish_warmup(settings, progress)
+            return self._take_sample(learner)
         elif events & state.REFIT_DUE:
-            learner.refit(settings, progress)
-        if events & state.REVIEW:
-            records = FIRE_RECORDS if events & state.ALARM_BEGAN else REVIEW_AGE
-            learner.allow_for_coarser_rounding(settings, progress, records)
+            learner.refit_model(settings, progress)
+        return []
 
-    def retune(self) -> None:
+    def _take_sample(self, learner: Learner) -> list[str]:
+        sample, settings, progress, notices = learner.sample, self.settings, self.progress, []
+        assert sample is not None
+        if learner.model is None and not samples.is_complete(sample, settings, progress.time):
+            if sample.by_periods and progress.time >= sample.until:
+                sample.by_periods = 0
+                notices.append(
+                    f"stream {self.name!r} has too few records in its `train` periods, and warms up from here"
+                )
+            learner.sample = samples.planned(sample, settings)
+            return notices
+        readings = samples.contents(sample)[0]
+        unknown = np.flatnonzero((learner.lapses.unlearned != 0) | (not self.sensors.known))
+        conversion.recognise(self.signals, readings, unknown, stated_types(settings))
+        learn_habits(self.sensors, conversion.without_codes(self.signals, readings), progress.time)
+        learner.train(settings, progress, *self._recent(learner))
+        return notices
+
+    def _recent(self, learner: Learner) -> tuple[Matrix, Counts]:
+        assert learner.sample is not None
+        readings, restarts = samples.contents(learner.sample)
+        return conversion.converted(self.signals, readings, restarts), restarts
+
+    def retune(self) -> list[str]:
         """Take up changed thresholds, set-points or length of warm-up."""
         for learner in self.learners.values():
             learner.retune(self.settings, self.progress)
-
-    def guarded(self, work: Callable[[], None]) -> list[str]:
-        """A numerical failure restarts the present mode, and gives a notice."""
-        try:
-            work()
-        except (ArithmeticError, ValueError, IndexError) as error:  # LinAlgError is a ValueError
-            self.learners[self.mode] = Learner.new(self.settings)
-            self.progress.broken = self.progress.unreported = 1
-            return [f"stream {self.name!r} starts a new warm-up after a numerical failure: {error}"]
+            if learner.model is None and learner.sample:
+                learner.sample = samples.planned(learner.sample, self.settings)
+        for tag, wishes in enumerate(self.settings.tag_settings):
+            if wishes.low is None and wishes.high is None:
+                entry = table.LIMIT * len(self.settings.tags) + tag
+                self.faults.changed |= bool(self.faults.serials[entry])
+                self.faults.kinds[entry], self.faults.serials[entry], self.faults.endings[entry] = (
+                    table.SOUND,
+                    0,
+                    table.REMOVED,
+                )
         return []
 
-    def command(self, action: Action) -> list[Alert]:
-        learner, progress = self.learner, self.progress
+    def guarded(self, work: Callable[[], list[str]]) -> list[str]:
+        """A numerical failure restarts the present mode, and gives a notice. Any other error is a bug, and is raised."""
+        try:
+            return work()
+        except NUMERICAL_FAILURES as error:
+            failed = self.learners[self.mode]
+            self.learners[self.mode] = fresh = Learner.new(self.settings)
+            fresh.previous, self.progress.broken = failed.previous, 1
+            return [f"stream {self.name!r} starts a new warm-up after a numerical failure: {error}"]
+
+    def command(self, action: Action, tag: str | None) -> None:
+        """Raises CommandRefusedError and changes nothing, if it cannot be done."""
+        if tag is not None and (action != "accept" or tag not in self.settings.tags):
+            problem = f"the stream has no tag {tag!r}{suggestion(tag, self.settings.tags)}"
+            raise CommandRefusedError(problem if action == "accept" else "only accept takes a tag")
         if action in ("hold", "resume"):
-            progress.held = action == "hold"
-            return []
-        if learner is not None and action == "accept":
-            self.guarded(lambda: learner.accept(self.settings, progress))
-        elif learner is not None and learner.previous is not None:
-            self.learners[self.mode] = learner.previous
-            self.guarded(self.retune)
-            progress.broken = 1
-        else:
+            self.progress.held = action == "hold"
+            return
+        before = dict(self.learners), self.faults.copy(), self.sensors.copy()
+        try:
+            self._accept(tag) if action == "accept" else self._roll_back()
+        except BaseException as error:
+            self.learners, self.faults, self.sensors = before
+            if isinstance(error, NUMERICAL_FAILURES):
+                raise CommandRefusedError(
+                    f"no model could be fitted, so nothing has changed: {error}"
+                ) from error
+            raise
+
+    def _accept(self, tag: str | None) -> None:
+        previous, tags = self.learner, self.settings.tags
+        if previous is None or previous.model is None:
+            raise CommandRefusedError("the stream is warming up, and has no baseline yet")
+        chosen = np.array([tag in (None, name) for name in tags])
+        learner = self.learners[self.mode] = previous.copy()
+        learner.previous = kept = previous.copy()
+        kept.previous = kept.sample = None
+        baseline.calm(kept, None, chosen | True, table.ACCEPTED)
+        baseline.accept(learner, self.faults, self.settings, self.progress, chosen)
+        frozen = self.faults.kinds[len(tags) : 2 * len(tags)] == table.FROZEN
+        self.sensors.usual_still[frozen & chosen] = 0
+        if learner.model is None:
+            self._take_sample(learner)
+
+    def _roll_back(self) -> None:
+        if self.learner is None or self.learner.previous is None:
             raise CommandRefusedError("the stream has no earlier baseline")
-        progress.unreported = 1
-        reason = (
-            "the present behaviour was accepted as normal"
-            if action == "accept"
-            else "the baseline was rolled back"
-        )
-        return self.resolve(
-            [alert for alert in self.alerts if alert.kind in _CONDITIONS], progress.time, reason
-        )
-
-    def report(self, time: int) -> list[Alert]:
-        """Fire and resolve so that the open alerts match the conditions after the record at `time`."""
-        self.progress.unreported = 0
-        learner, tags = self.learner, self.settings.tags
-        model = learner.model if learner else None
-        conditions = learner.watch.conditions if learner else 0
-        faulty = {tags[j]: j for j in np.flatnonzero(learner.watch.faults).tolist()} if learner else {}
-        ended = [
-            alert
-            for alert in self.alerts
-            if not conditions & _CONDITIONS.get(alert.kind, 0)
-            and not (alert.kind == "sensor" and any(tag.name in faulty for tag in alert.tags))
-        ]
-        changes = self.resolve(ended, time, "the unit is off" if self.progress.off else None)
-        if learner is None or model is None:
-            return changes
-        watch = learner.watch
-        for index, (kind, condition) in enumerate(_CONDITIONS.items()):
-            if conditions & condition and all(alert.kind != kind for alert in self.alerts):
-                onset = time if kind == "drift" else int(watch.onsets[index])
-                changes.append(self.fire(kind, time, onset, *explain(kind, self.settings, model)))
-        reported = {tag.name for alert in self.alerts if alert.kind == "sensor" for tag in alert.tags}
-        if fresh := [j for tag, j in faulty.items() if tag not in reported]:
-            onset = int(np.where(watch.faults == FROZEN, watch.changed_at, watch.seen_at)[fresh].min())
-            changes.append(
-                self.fire("sensor", time, onset, *explain_sensors(self.settings, watch, model, fresh))
-            )
-        return changes
-
-    def fire(
-        self, kind: Kind, time: int, onset: int, summary: str, suspects: tuple[Suspect, ...] = ()
-    ) -> Alert:
-        identity = msgspec.json.encode([self.name, kind, time, self.progress.accepted])
-        alert = Alert(
-            id=hashlib.sha256(identity).hexdigest()[:20],
-            stream=self.name,
-            time=to_datetime(time),
-            started_at=to_datetime(min(onset, time)),
-            status="firing",
-            kind=kind,
-            severity=SEVERITY[kind],
-            summary=summary,
-            tags=suspects,
-        )
-        self.alerts += (alert,)
-        return alert
-
-    def resolve(self, alerts: list[Alert], time: int, reason: str | None) -> list[Alert]:
-        self.alerts = tuple(alert for alert in self.alerts if alert not in alerts)
-        return [resolved(alert, time, reason) for alert in alerts]
+        learner = self.learners[self.mode] = self.learner.previous.copy()
+        baseline.calm(learner, self.faults, np.ones(len(self.settings.tags), bool), table.ROLLED_BACK)
+        learner.retune(self.settings, self.progress)
+        self.progress.broken = 1
 
 
-def resolved(alert: Alert, time: int, reason: str | None) -> Alert:
-    if reason is None:
-        reason = f"{alert.tags[0].name} is back to normal" if alert.tags else "records are arriving again"
-    return msgspec.structs.replace(
-        alert,
-        status="resolved",
-        time=max(to_datetime(time), alert.time),
-        summary=f"Ended because {reason}.",
-    )
+def stated_types(settings: ModelSettings) -> list[int | None]:
+    return [conversion.TYPES.get(tag.type or "") for tag in settings.tag_settings]

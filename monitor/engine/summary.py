@@ -2,9 +2,15 @@
 
 import math
 
+import numpy as np
+
+from monitor.detect.faults import SOUND
+from monitor.detect.tuning import SHORT, SLOW
 from monitor.engine.alerts import to_datetime
+from monitor.engine.explain import in_units
 from monitor.engine.records import NO_TIME, STATE_NAMES, State
-from monitor.engine.status import StreamStatus
+from monitor.engine.samples import progress_of
+from monitor.engine.status import StreamStatus, TagStatus
 from monitor.engine.stream import Stream
 from monitor.model.describe import describe
 from monitor.model.description import Description
@@ -22,7 +28,11 @@ def status_of(index: int, stream: Stream) -> StreamStatus:
         model=index,
         mode=stream.mode,
         state="warming" if model is None and progress.state == State.SCORED else STATE_NAMES[progress.state],
-        warmup_progress=1.0 if model else min(sample.count / sample.needed, 1.0) if sample else 0.0,
+        warmup_progress=1.0
+        if model
+        else progress_of(sample, stream.settings, progress.time)
+        if sample
+        else 0.0,
         held=bool(progress.held),
         records=progress.records,
         scored=progress.scored,
@@ -35,8 +45,45 @@ def status_of(index: int, stream: Stream) -> StreamStatus:
         variates=[variates[3 * pair : 3 * pair + 3] for pair in range(len(eigenvalues))] if scored else [],
         correlations=[math.sqrt(value / (1 + value)) for value in eigenvalues],
         omegas=model.omegas.tolist()[: len(eigenvalues)] if model else [],
-        alerts=list(stream.alerts),
+        alerts=stream.alerts,
+        tags=_tags_of(stream) if model else [],
     )
+
+
+def _tags_of(stream: Stream) -> list[TagStatus]:
+    learner, settings, faults = stream.learner, stream.settings, stream.faults
+    if learner is None or (judge := learner.judge) is None:
+        return []
+    (_, level, evidence), tags, inputs = judge, len(settings.tags), len(settings.inputs)
+    deviations = np.concatenate((np.sqrt(evidence.variance), np.hypot(level.typical, level.least)))
+    departures = np.where(faults.kinds[:tags] != SOUND, faults.departure, evidence.means[SHORT] * deviations)
+    tolerances = evidence.limits[: SLOW + 1].min(axis=0) * deviations
+    explained = [math.nan] * inputs + (level.swing**2 / (level.swing**2 + deviations[inputs:] ** 2)).tolist()
+    is_judged = (stream.sensors.usual_still > 0) & ~np.isin(settings.tags, settings.setpoints)
+    is_judged[inputs:] = True
+    is_judged &= learner.lapses.unlearned == 0
+    ids = {raised.serial: raised.alert.id for raised in stream.raised if raised.serial}
+    serials = faults.serials.reshape(-1, tags).T.tolist()
+    values, expected = stream.progress.values.tolist(), stream.progress.expected.tolist()
+    return [
+        TagStatus(
+            name=name,
+            value=_known(values[j]),
+            expected=_known(expected[j]),
+            departure=_known(in_units(stream, j, departures[j])) if is_judged[j] else None,
+            tolerance=_known(max(in_units(stream, j, tolerances[j]), wishes.tolerance))
+            if is_judged[j]
+            else None,
+            explained=_known(explained[j]) if is_judged[j] else None,
+            alert=next((ids[serial] for serial in serials[j] if serial in ids), None),
+            unit=wishes.unit,
+        )
+        for j, (name, wishes) in enumerate(zip(settings.tags, settings.tag_settings, strict=True))
+    ]
+
+
+def _known(number: float) -> float | None:
+    return number if math.isfinite(number) else None
 
 
 def description_of(stream: Stream) -> Description | None:

@@ -17,15 +17,19 @@ from pydantic import ValidationError
 
 from monitor.config.base import suggestion
 from monitor.config.models import ModelSettings
-from monitor.config.settings import explain
+from monitor.config.settings import Settings, explain
 from monitor.engine.alerts import Alert, to_microseconds
-from monitor.engine.group import Group
+from monitor.engine.fleet import Fleet
 from monitor.engine.loading import COMPILING, load_step
-from monitor.engine.records import LEADING_PAIRS, NO_TIME, STATE_NAMES, VARIATES, Floats
+from monitor.engine.records import LEADING_PAIRS, NO_TIME, STATE_NAMES, VARIATES, Floats, Integers
+from monitor.engine.status import StreamStatus
 from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STATE, SUSPECT
-from monitor.engine.summary import description_of
+from monitor.engine.summary import description_of, status_of
 from monitor.errors import InputError
 from monitor.model.description import Description
+
+_NAME = "default"
+_LAST_SECOND = 253_402_300_799  # of the year 9999
 
 
 @cache
@@ -73,8 +77,9 @@ class Monitor:
         if self.settings.period:
             raise InputError("'period' builds rows from messages; Monitor takes whole rows")
         _load_once()
-        self._group = Group(self.settings)
-        self._slot = np.array([self._group.slots["default"]])
+        self._fleet = Fleet(Settings(models=(self.settings.model_copy(update={"streams": "*"}),)))
+        (self._group,) = self._fleet.groups
+        self._slot = np.array([self._group.slots[_NAME]])
         columns = self.settings.columns
         self._pick = itemgetter(*columns) if len(columns) > 1 else lambda record: (record[columns[0]],)
         self._pack = Struct(f"{len(columns)}d").pack_into
@@ -83,15 +88,16 @@ class Monitor:
         self._marks, self._numbers = np.empty((1, 3), np.int64), np.empty((1, FIRST_EXPECTED))
         self._suspects = (*self.settings.tags, None)
 
-    def update(self, record: Mapping[str, Any], time: datetime | None = None) -> Score:
+    def update(self, record: Mapping[str, Any], time: datetime | float | None = None) -> Score:
         """Score one record, then learn it. A tag that is absent, None or not a number is missing."""
         try:
             self._pack(self._buffer, 0, *self._pick(record))
         except (KeyError, PackingError, OverflowError):
             self._values[0] = self._with_gaps(record)
-        self._time[0] = (
-            NO_TIME if time is None else to_microseconds(time if time.tzinfo else time.replace(tzinfo=UTC))
-        )
+        if isinstance(time, datetime):
+            self._time[0] = to_microseconds(time if time.tzinfo else time.replace(tzinfo=UTC))
+        else:
+            self._time[0] = NO_TIME if time is None else _microseconds([time])[0]
         field = self.settings.mode_field
         modes = None if field is None else [None if record.get(field) is None else str(record[field])]
         found = self._group.step(
@@ -111,7 +117,7 @@ class Monitor:
     def update_many(
         self, rows: ArrayLike, times: ArrayLike | None = None, *, expected: bool = False
     ) -> ManyScores:
-        """The same for rows of inputs then outputs, with NaN for a missing value. `times` are datetime64."""
+        """The same for rows of inputs then outputs, with NaN for a missing value."""
         columns = self.settings.columns
         values = np.require(rows, np.float64, ["C", "W", "A", "E"])
         if values.ndim != 2 or values.shape[1] != len(columns):
@@ -119,9 +125,7 @@ class Monitor:
                 f"rows need {len(columns)} columns ({', '.join(columns)}), but have shape {values.shape}"
             )
         count = len(values)
-        stamps = (
-            np.full(count, NO_TIME) if times is None else np.asarray(times, "datetime64[us]").astype(np.int64)
-        )
+        stamps = np.full(count, NO_TIME) if times is None else _microseconds(times)
         if stamps.shape != (count,):
             raise InputError(f"{count} rows need as many times, not {stamps.size}")
         marks = np.empty((count, 3), np.int64)
@@ -138,6 +142,35 @@ class Monitor:
             expected=numbers[:, FIRST_EXPECTED:],
         )
 
+    def accept(self, tag: str | None = None) -> list[Alert]:
+        """Take the present behaviour as normal, of all tags or of one. Returns the alerts that this ends."""
+        return self._group.command(_NAME, "accept", tag)
+
+    def rollback(self) -> list[Alert]:
+        """Return to the baseline before the last `accept`."""
+        return self._group.command(_NAME, "rollback", None)
+
+    def hold(self) -> None:
+        """Stop learning. Scoring and alerts go on."""
+        self._group.command(_NAME, "hold", None)
+
+    def resume(self) -> None:
+        self._group.command(_NAME, "resume", None)
+
+    def status(self) -> StreamStatus:
+        return status_of(0, self._group.streams[self._slot[0]])
+
+    def save(self) -> bytes:
+        """All that has been learned, and the open alerts."""
+        return self._fleet.snapshot(_NAME)
+
+    def load(self, saved: bytes) -> None:
+        """Go on from what `save` gave, under this monitor's own settings."""
+        if (fate := self._fleet.fate(_NAME, saved)).outcome == "restarted":
+            raise InputError(f"the saved monitor does not fit these settings: {fate.reason}")
+        self._fleet.restore(_NAME, saved)
+        self._slot[0] = self._group.slots[_NAME]
+
     def describe(self) -> Description | None:
         """The current model, as `monitor fit` reports one; None during the warm-up."""
         return description_of(self._group.streams[self._slot[0]])
@@ -148,6 +181,24 @@ class Monitor:
             nearest = suggestion(columns[0], map(str, record))
             raise InputError(f"the record has none of the tags, such as {columns[0]!r}{nearest}")
         return [_number(record.get(tag)) for tag in columns]
+
+
+def _microseconds(times: ArrayLike) -> Integers:
+    """From datetimes of any kind, ISO text, or seconds since the epoch."""
+    given = np.asarray(times)
+    if given.dtype.kind in "iuf":
+        if (np.abs(given) > _LAST_SECOND).any():
+            raise InputError("a time that is a number must be in seconds since 1970; this one is too large")
+        return np.where(np.isnan(given), NO_TIME, np.rint(np.nan_to_num(given) * 1e6).astype(np.int64))
+    if given.dtype == object:
+        naive = [
+            t.astimezone(UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t for t in given.ravel()
+        ]
+        given = np.array(naive, object).reshape(given.shape)
+    try:
+        return given.astype("datetime64[us]").astype(np.int64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"times must be datetimes, or seconds since 1970: {error}") from None
 
 
 def _number(value: Any) -> float:

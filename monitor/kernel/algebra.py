@@ -14,6 +14,11 @@ def dot(left: Vector, right: Vector) -> float:
 
 
 @compiled
+def clip(value: float, bound: float) -> float:
+    return min(max(value, -bound), bound)
+
+
+@compiled
 def fill(target: Vector, value: float) -> None:
     for i in range(len(target)):
         target[i] = value

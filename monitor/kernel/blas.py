@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from monitor.kernel.compiler import compiled
 from monitor.kernel.packed import Matrix, Vector
 
-PLAIN, LOWER = ord("N"), ord("L")
+PLAIN, TRANSPOSED, LOWER = ord("N"), ord("T"), ord("L")
 PANEL = 64  # rows of a triangular matrix that are multiplied as one rectangle
 
 
@@ -41,7 +41,7 @@ def _routine(name: str) -> Callable[[tuple[Any, ...]], None]:
     return routine
 
 
-_dgemv, _dsyrk = _routine("dgemv"), _routine("dsyrk")
+_dgemv, _dgemm, _dsyrk = _routine("dgemv"), _routine("dgemm"), _routine("dsyrk")
 
 
 @compiled
@@ -66,6 +66,15 @@ def multiply_upper(target: Vector, weights: Vector, upper: Matrix) -> None:
 def add_scatter(upper: Matrix, keep: float, rows: Matrix) -> None:
     """upper = keep · upper + rows′ rows, in the upper triangle. `rows` may be wider."""
     _dsyrk((LOWER, PLAIN, len(upper), len(rows), 1.0, rows, rows.shape[1], keep, upper, len(upper)))
+
+
+@compiled
+def add_products(target: Matrix, left: Matrix, right: Matrix) -> None:
+    """target += left′ right"""
+    rows, columns = target.shape
+    _dgemm(
+        (PLAIN, TRANSPOSED, columns, rows, len(left), 1.0, right, columns, left, rows, 1.0, target, columns)
+    )
 
 
 _LIBRARIES = ThreadpoolController().select(user_api="blas").lib_controllers

@@ -19,7 +19,7 @@ _OPTIONS = {
 
 def _fingerprint() -> str:
     digest = hashlib.sha256()
-    for package in ("kernel", "model", "engine"):
+    for package in ("kernel", "model", "detect", "engine"):
         for source in sorted((resources.files("monitor") / package).iterdir(), key=lambda file: file.name):
             if source.name.endswith(".py"):
                 digest.update(source.read_bytes())

@@ -31,12 +31,14 @@ _NUMBA_TYPES = {
     Matrix: types.float64[:, ::1],
     Counts: types.int64[::1],
 }
+_CODES = {int: "i", float: "f", Vector: "V", Matrix: "M", Counts: "C"}
 _FIELDS: dict[str, dict[str, tuple[int, Any]]] = {}  # class name → field name → (word, Numba type)
 _WORD = ir.IntType(64)
 
 
 class Packed:
     _header_words: ClassVar[int]
+    schema: ClassVar[str]  # each field as name:type, which with a block tells all that it holds
 
     def __init_subclass__(cls) -> None:
         fields = _FIELDS[cls.__name__] = {}
@@ -52,6 +54,7 @@ class Packed:
                 setattr(cls, name, view)
                 word += 3
         cls._header_words = word
+        cls.schema = " ".join(f"{name}:{_CODES[kind]}" for name, kind in cls.__annotations__.items())
 
     def __init__(self, block: Vector) -> None:
         self.block = block
@@ -60,12 +63,12 @@ class Packed:
         self._integers = block.data.cast("B").cast("q")
 
     @classmethod
-    def zeros(cls, **shapes: int | tuple[int, int]) -> Self:
+    def zeros(cls, **shapes: int | tuple[int, ...]) -> Self:
         header, size = [0] * cls._header_words, cls._header_words
         for name, (word, kind) in _FIELDS[cls.__name__].items():
             if isinstance(kind, types.Array):
                 shape = shapes[name]
-                rows, columns = shape if isinstance(shape, tuple) else (shape, 1)
+                rows, columns = (*shape, 1)[:2] if isinstance(shape, tuple) else (shape, 1)
                 header[word : word + 3] = size, rows, columns
                 size += rows * columns
         block = np.zeros(size)
@@ -73,8 +76,26 @@ class Packed:
         return cls(block)
 
     @classmethod
-    def from_bytes(cls, data: memoryview) -> Self:
-        return cls(np.frombuffer(data, np.float64).copy())
+    def of(cls, **values: Any) -> Self:
+        """From arrays and numbers by name. Unknown names are passed over, and absent numbers are 0."""
+        fields = _FIELDS[cls.__name__]
+        packed = cls.zeros(**{name: np.shape(values[name]) for name in fields if np.ndim(values.get(name))})
+        for name in fields.keys() & values.keys():
+            if np.ndim(values[name]):
+                getattr(packed, name)[...] = values[name]
+            else:
+                setattr(packed, name, values[name])
+        return packed
+
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS[type(self).__name__]}
+
+    @classmethod
+    def load(cls, schema: str, data: memoryview) -> Self:
+        """From the block of a class that had this `schema`, whatever the order of its fields."""
+        if schema == cls.schema:
+            return cls(np.frombuffer(data, np.float64).copy())
+        return cls.of(**unpack(schema, data))
 
     def drop_views(self) -> None:
         """Python's views of the arrays are made on first use, and together outweigh a small model."""
@@ -93,15 +114,30 @@ def _number(word: int, annotation: type) -> property:
     return property(lambda packed: packed.__dict__[words][word], write)
 
 
-def _array(word: int, annotation: object) -> "cached_property[Any]":
+def _array(word: int, annotation: Any) -> "cached_property[Any]":
     def view(packed: Packed) -> Any:
-        start, rows, columns = packed._integers[word : word + 3]
-        words = packed.block[start : start + rows * columns]
-        if annotation == Matrix:
-            return words.reshape(rows, columns)
-        return words.view(np.int64) if annotation == Counts else words
+        return _view(packed.block, _CODES[annotation], *packed._integers[word : word + 3])
 
     return cached_property(view)
+
+
+def _view(block: Vector, code: str, start: int, rows: int, columns: int) -> Any:
+    words = block[start : start + rows * columns]
+    if code == "M":
+        return words.reshape(rows, columns)
+    return words.view(np.int64) if code == "C" else words
+
+
+def unpack(schema: str, data: memoryview) -> dict[str, Any]:
+    """A stored block's fields by name."""
+    block = np.frombuffer(data, np.float64).copy()
+    integers, word, values = block.view(np.int64), 0, dict[str, Any]()
+    for name, code in (field.split(":") for field in schema.split()):
+        if code.islower():
+            values[name], word = (integers if code == "i" else block)[word].item(), word + 1
+        else:
+            values[name], word = _view(block, code, *integers[word : word + 3].tolist()), word + 3
+    return values
 
 
 P = TypeVar("P", bound=Packed)

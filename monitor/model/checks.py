@@ -13,7 +13,6 @@ from monitor.model.state import (
     ENERGY_SPREAD,
     INSTANT,
     LEVEL,
-    NO_JUMP,
     POWER,
     RUNNING,
     SHIFT_SPREAD,
@@ -39,7 +38,7 @@ def reset_running(model: Model) -> None:
     fill(model.energy, 1.0)
     fill(model.shift, 0.0)
     fill(model.input_shift, 0.0)
-    model.jump = NO_JUMP
+    model.unease = 0
 
 
 @compiled
@@ -76,7 +75,6 @@ def _advance(model: Model, scratch: Scratch, share: float, clip: float) -> None:
     doubt, far = EXTRAPOLATION_DOUBT * SHIFT_RECORDS, dot(input_shift, input_shift) / model.fitted_weight
     energy_allowance = 1 / math.sqrt(1 + doubt * scratch.carried / scratch.leverage)
     shift_allowance = 1 / math.sqrt(1 + doubt * (far + scratch.carried / scratch.leverage))
-    scratch.shift_allowance = shift_allowance
     for j in range(len(energy)):
         # What a missing tag leaves of a direction may be slow, and unlike what was calibrated.
         z = clip * residuals[j] * gains[POWER, j] * visible[j]

@@ -95,17 +95,9 @@ def _project_residual(model: Model, scratch: Scratch) -> None:
 
 
 @compiled
-def write_expected(model: Model, scratch: Scratch, expected: Vector) -> None:
-    """Outputs given all regressors; inputs given earlier ones and their past; set-points as they are."""
-    inputs, tags, present, centre = model.inputs, len(model.present), model.present, model.centre
-    centred, white, residuals = scratch.centred, scratch.white, scratch.residuals
-    input_deviation, residual_deviation = model.input_deviation, model.residual_deviation
-    for j in range(tags):
-        if j < inputs:
-            surprise = 0.0 if model.is_setpoint[j] else white[present[j]] * input_deviation[j]
-        else:
-            surprise = residuals[2 * tags + j - inputs] * residual_deviation[j - inputs]
-        expected[j] = centre[present[j]] + (centred[present[j]] - surprise)
+def filled_in(model: Model, scratch: Scratch, tag: int) -> float:
+    """The tag's value; if it is missing, what the rest of the record says of it."""
+    return float(model.centre[model.present[tag]] + scratch.centred[model.present[tag]])
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Records wait a few blocks before they are learned, so that an alert can throw away a fault's onset.
+"""Records wait a few blocks before they are learned, so that a fault can throw away a fault's onset.
 
 Ordinary outliers are learned like any other record: leaving them out would shrink the limits, which would
 make more outliers. Only gross readings are kept from the covariance, and even they count towards limits.
@@ -11,6 +11,7 @@ import numpy as np
 from monitor.kernel.algebra import blend, fill, scale
 from monitor.kernel.compiler import compiled
 from monitor.kernel.packed import Matrix
+from monitor.model.checks import gross_limit
 from monitor.model.innovation import write_completed
 from monitor.model.limits import count
 from monitor.model.moments import add_block
@@ -20,7 +21,9 @@ from monitor.model.state import (
     ENERGY_SPREAD,
     HELD_BLOCKS,
     INSTANT,
+    LEVEL,
     POWER,
+    RUNNING,
     SCALES,
     SHIFT_SPREAD,
     Model,
@@ -31,7 +34,8 @@ from monitor.model.state import (
 WEIGHT, DECAY = CHECKS, CHECKS + 1  # places in `held_notes`
 STRANGE_LEVERAGE = 5.0
 STRANGE_RUN = 5  # records for which inputs must stay far out before they are believed
-RECENT_RECORDS = 200.0
+UNEASY, SUSPICIOUS, CERTAIN = 0.85, 20, 64  # of a check's limit; and two degrees of `unease`
+PATIENCE = 1000  # records; a change that lasts longer and is no fault is learned
 SCALE_MEMORY = 3000.0
 
 
@@ -49,6 +53,27 @@ def discard_held(model: Model) -> None:
 def doubt_held(model: Model) -> None:
     """If no alarm follows they were normal after all, and limits that left them out would be too tight."""
     model.held_doubted = model.held_count
+
+
+@compiled
+def weigh_objections(model: Model, scratch: Scratch, is_faulty: bool) -> None:
+    """Keep a change from the model until it has had time to prove a fault, and for as long as it is one."""
+    checks, limits = scratch.checks, model.alert_limits
+    ratio = max(
+        checks[RUNNING] / limits[RUNNING], checks[LEVEL] / limits[LEVEL], checks[INSTANT] / gross_limit(model)
+    )
+    calming = 1 if model.objections else 8
+    model.unease = min(
+        max(model.unease + (8 if ratio > 1 else 2 if ratio > UNEASY else -calming), 0), CERTAIN
+    )
+    model.objections = (
+        model.objections + 1 if model.unease == CERTAIN or (model.objections and model.unease) else 0
+    )
+    model.objections = min(model.objections, PATIENCE) if is_faulty else model.objections
+    if 0 < model.objections <= PATIENCE:
+        discard_held(model)
+    elif not model.objections and model.unease >= SUSPICIOUS:
+        doubt_held(model)
 
 
 @compiled
@@ -75,7 +100,9 @@ def hold(model: Model, scratch: Scratch, decay: float) -> None:
             blend(model.held_scales[place // BLOCK * SCALES + row], 1.0, model.scales[row], unit)
     write_completed(model, scratch, model.held[place])
     model.strange_run = model.strange_run + 1 if scratch.leverage > STRANGE_LEVERAGE else 0
-    doubtful = scratch.gross or 0 < model.strange_run <= len(model.history) + STRANGE_RUN
+    doubtful = (scratch.gross and model.objections <= PATIENCE) or 0 < model.strange_run <= len(
+        model.history
+    ) + STRANGE_RUN
     notes = model.held_notes[place]
     for which in range(CHECKS):
         notes[which] = scratch.checks[which]
@@ -106,9 +133,6 @@ def _learn_oldest(model: Model, scratch: Scratch) -> None:
     # However long a gap or short the half-life, a fit needs more records than it has columns.
     least = min(model.weight, 3.0 * len(model.mean) + 30)
     add_block(model, scratch, rows, weights, max(model.weight * math.exp(-math.log(2) * decay), least))
-    for r in range(BLOCK):
-        if notes[r, WEIGHT]:
-            blend(model.recent_mean, 1 - 1 / RECENT_RECORDS, rows[r], 1 / RECENT_RECORDS)
 
     # The fit improves as records come, so the scales forget the early ones faster than it does.
     model.scale_weight = min(model.scale_weight + BLOCK / 2, SCALE_MEMORY)

@@ -25,9 +25,9 @@ LOWEST, BIN_WIDTH = math.log(0.5), 0.05  # bins are even in the logarithm
 TAIL_RECORDS, CLUMPED_TAIL_RECORDS = 12.0, 24.0  # with fewer beyond a limit, the tail is extrapolated
 RUNNING_BUDGET, LEVEL_BUDGET, LEAST_INSTANT_BUDGET = 0.4, 0.1, 0.3
 UNPROVEN_RECORDS = 1500.0
-YOUTH = 0.6  # how much more an alert takes from a model with as many columns as records
+YOUTH = 0.6  # how much more an objection takes from a model with as many columns as records
 LEAST_LEVEL_LIMIT = 4.5
-ALERT_RECORDS = 5.0  # beyond the alert limit for each alert, at the least
+OBJECTION_RATE = 5e-4  # of normal records that are beyond the limit at which a check objects
 
 
 @compiled
@@ -72,7 +72,7 @@ def _rate_above(histogram: Vector, limit: float) -> float:
 
 
 @entry_point
-def _set_limits(address: int, rate: float, alert_rate: float, textbook: Vector) -> None:
+def _set_limits(address: int, rate: float, textbook: Vector) -> None:
     model = model_at(address)
     left, youth = rate, 1 + YOUTH * min(len(model.mean) / model.fitted_weight, 0.5)
     for which, budget in ((RUNNING, RUNNING_BUDGET), (LEVEL, LEVEL_BUDGET)):
@@ -81,7 +81,7 @@ def _set_limits(address: int, rate: float, alert_rate: float, textbook: Vector) 
             textbook[which - 1], _limit_for(histogram, budget * rate, CLUMPED_TAIL_RECORDS)
         )
         model.alert_limits[which] = max(
-            textbook[which + 1] * youth, _limit_for(histogram, alert_rate, CLUMPED_TAIL_RECORDS)
+            textbook[which + 1] * youth, _limit_for(histogram, OBJECTION_RATE, CLUMPED_TAIL_RECORDS)
         )
         # The warm-up understates these rates, since it also set the scales.
         unproven = budget * rate * UNPROVEN_RECORDS / (UNPROVEN_RECORDS + _total(histogram))
@@ -91,15 +91,16 @@ def _set_limits(address: int, rate: float, alert_rate: float, textbook: Vector) 
 
 
 @cache
-def _textbook(inputs: int, directions: int, rate: float, alert_rate: float) -> Vector:
-    """Running and level limits for outliers, then for alerts, by Bonferroni's bound on normal noise."""
+def _textbook(inputs: int, directions: int, rate: float) -> Vector:
+    """Running and level limits for outliers, then for objections, by Bonferroni's bound on normal noise."""
     tests = np.array([3 * directions, 4 * max(inputs, 1)] * 2)
-    limits = -ndtri(np.array([RUNNING_BUDGET * rate, LEVEL_BUDGET * rate, alert_rate, alert_rate]) / tests)
+    limits = -ndtri(
+        np.array([RUNNING_BUDGET * rate, LEVEL_BUDGET * rate, OBJECTION_RATE, OBJECTION_RATE]) / tests
+    )
     floored: Vector = np.maximum(limits, [0, LEAST_LEVEL_LIMIT] * 2)
     return floored
 
 
-def set_limits(model: Model, rate: float, alert_interval: float) -> None:
-    alert_rate = float(f"{min(ALERT_RECORDS / alert_interval, 0.05):.2g}")  # rounded, for the cache
-    _set_limits(model.address, rate, alert_rate, _textbook(model.inputs, len(model.energy), rate, alert_rate))
+def set_limits(model: Model, rate: float) -> None:
+    _set_limits(model.address, rate, _textbook(model.inputs, len(model.energy), rate))
     model.histogram_memory = max(5000.0, 40 / rate)

@@ -36,6 +36,20 @@ def stage(model: Model) -> None:
         model.staged_weight = model.weight
 
 
+def accept_baseline(model: Model) -> None:
+    """Make what has been learned the baseline. The model needs a refit afterwards."""
+    model.baseline_weight = model.weight
+    model.baseline_mean[:], model.baseline_covariance[:] = model.mean, model.covariance
+    stage(model)
+
+
+def shift_tags(model: Model, offsets: Vector) -> None:
+    """Take each tag to read so much higher from now on."""
+    for mean in (model.centre, model.mean, model.staged_mean, model.baseline_mean, model.held):
+        mean += offsets @ layout_in(model).membership
+    model.energy[:], model.shift[:], model.unease = 1.0, 0.0, 0
+
+
 def refit(model: Model, setpoints: Counts, half_life: float) -> None:
     if model.wanders and model.weight > max(SETTLED_WEIGHT, 2 * model.baseline_weight):
         model.wandering[:] = model.wanders = 0
@@ -115,7 +129,6 @@ def install(model: Model, mean: Vector, projection: Projection, weight: float) -
         directions[idle], lengths[idle] = directions[lenders], lengths[lenders]
     model.directions[:] = directions.T / np.maximum(lengths, 1e-300)
     model.residual_deviation[:] = lengths[2 * layout.tags :]
-    model.input_deviation[:] = projection.factor.diagonal()[layout.present[: layout.inputs]]
 
 
 def fit_levels(model: Model, mean: Vector, covariance: Matrix, setpoints: Counts) -> None:

@@ -1,7 +1,6 @@
-"""The numbers of one learned model, and the scratch space in which a record is scored.
+"""The numbers of the one-step model, and the scratch space in which a record is scored.
 
 Symbols: n tags, l of them inputs and k outputs; d columns in the joint vector; m = 2n + k directions.
-Snapshots hold a Model's block as it is, so a change to its fields needs a new snapshot format.
 """
 
 from monitor.kernel.compiler import compiled
@@ -17,7 +16,6 @@ INSTANT, RUNNING, LEVEL = range(3)  # the checks
 CHECKS = 3
 POWER, ENERGY_SPREAD, SHIFT_SPREAD = range(3)  # what is calibrated for each direction
 SCALES = 3
-NO_JUMP, SUSPECTED, LASTING = range(3)
 
 
 class Model(Packed):
@@ -42,7 +40,6 @@ class Model(Packed):
     whitener: Matrix  # (d, d) upper triangular: (v − centre) @ whitener is standard normal
     directions: Matrix  # (k, m) unit vectors in the whitened residual: impulse, step and marginal
     residual_deviation: Vector  # (k) square root of Ψ's diagonal
-    input_deviation: Vector  # (l) of each input, given the inputs' past
     variate_weights: Matrix  # (2 · LEADING_PAIRS, d) α and γ of each leading pair
     eigenvalues: Vector  # (LEADING_PAIRS) NaN for a pair that does not exist
     omegas: Vector  # (LEADING_PAIRS)
@@ -58,23 +55,15 @@ class Model(Packed):
     since_gross: int
     since_glitch: int
     limits: Vector  # (CHECKS) for outliers
-    alert_limits: Vector  # (CHECKS)
-
-    # The output's jump that is being followed.
-    jump: int  # NO_JUMP, SUSPECTED or LASTING
-    jump_tag: int
-    jump_time: int
-    jump_age: int
-    jump_height: float  # as a z-score
-    jump_bias: float  # in the tag's units
-    jump_precision: float  # of that
-    jump_evidence: float  # that it lasts, or once it does, that it has ended
+    alert_limits: Vector  # (CHECKS) beyond which a check objects to learning
 
     # Records that wait to be learned.
     held_count: int
     held_first: int
     held_doubted: int  # the oldest so many are not to be learned
     held_discarded: int  # and so many do not count towards the limits either
+    unease: int  # grows while a check objects
+    objections: int  # records for which that has kept the model from learning
     strange_run: int
     random: int
     held: Matrix  # (HELD_BLOCKS · BLOCK, d)
@@ -87,7 +76,6 @@ class Model(Packed):
     news: float  # since the last refit; the next is due at 1
     mean: Vector  # (d)
     covariance: Matrix  # (d, d) upper triangle
-    recent_mean: Vector  # (d)
     scale_weight: float
     scales: Matrix  # (SCALES, m)
     histogram_memory: float
@@ -110,8 +98,6 @@ class Model(Packed):
     baseline_weight: float
     baseline_mean: Vector
     baseline_covariance: Matrix
-    drift_directions: Matrix  # (d, d + k) residual shifts, levels, and whitened regressors
-    drift_limits: Matrix  # (2, k) the harmless shift, and the sampling error
 
 
 class Scratch(Packed):
@@ -127,7 +113,6 @@ class Scratch(Packed):
     coordinates: Vector  # (d)
     leverage: float  # 1 + the inputs' leverage
     carried: float  # the part of it that is the past outputs'
-    shift_allowance: float  # what leverage leaves of a running mean
     residuals: Vector  # (m) along each direction, at unit variance in theory
     visible: Vector  # (m) the share of each direction's variance that missing values leave
     spare: Vector  # (m)
@@ -147,16 +132,13 @@ def new_model(layout: Layout) -> Model:
     size, tags, inputs, outputs = layout.size, layout.tags, layout.inputs, layout.outputs
     directions, square = 2 * tags + outputs, (size, size)
     model = Model.zeros(
-        **dict.fromkeys(
-            ("lags", "sources", "centre", "mean", "staged_mean", "recent_mean", "baseline_mean"), size
-        ),
+        **dict.fromkeys(("lags", "sources", "centre", "mean", "staged_mean", "baseline_mean"), size),
         **dict.fromkeys(("whitener", "covariance", "staged_covariance", "baseline_covariance"), square),
         **dict.fromkeys(("present", "is_setpoint", "resolution", "coarsening", "wandering"), tags),
         **dict.fromkeys(("gains", "scales", "staged_scales"), (SCALES, directions)),
         history=(layout.depth + 1, tags + outputs),
         directions=(outputs, directions),
         residual_deviation=outputs,
-        input_deviation=inputs,
         variate_weights=(2 * LEADING_PAIRS, size),
         eigenvalues=LEADING_PAIRS,
         omegas=LEADING_PAIRS,
@@ -171,8 +153,6 @@ def new_model(layout: Layout) -> Model:
         held_notes=(HELD_BLOCKS * BLOCK, CHECKS + 2),
         held_scales=(HELD_BLOCKS * SCALES, directions),
         histograms=(CHECKS, HISTOGRAM_BINS),
-        drift_directions=(size, size + outputs),
-        drift_limits=(2, outputs),
     )
     model.inputs, model.outputs = inputs, outputs
     model.ar, model.x, model.ma = layout.ar, layout.x, layout.ma

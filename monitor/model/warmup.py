@@ -15,7 +15,6 @@ from monitor.kernel.compiler import entry_point
 from monitor.kernel.packed import Counts, Mask, Matrix, Vector
 from monitor.model.batch import completed_windows, interpolated
 from monitor.model.checks import check, reset_running
-from monitor.model.drift import accept_baseline
 from monitor.model.gains import set_gains
 from monitor.model.innovation import forget_lags, innovate
 from monitor.model.layout import Layout, layout_of
@@ -24,7 +23,7 @@ from monitor.model.leverage import standardise
 from monitor.model.limits import count, set_limits
 from monitor.model.moments import batch_moments
 from monitor.model.orders import RECORDS_PER_COLUMN, choose_layout
-from monitor.model.refit import fit_levels, fit_residuals, refit, stage
+from monitor.model.refit import accept_baseline, fit_levels, fit_residuals, refit, stage
 from monitor.model.screening import misfits, resolutions, wandering_outputs, wild_readings
 from monitor.model.state import (
     CHECKS,
@@ -57,9 +56,8 @@ def setpoints_of(settings: ModelSettings) -> Counts:
     return np.array([i for i, tag in enumerate(settings.inputs) if tag in settings.setpoints], dtype=np.int64)
 
 
-def warm_up(
-    settings: ModelSettings, values: Matrix, ages: Counts, half_life: float, alert_interval: float
-) -> Model:
+def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, half_life: float, least: int) -> Model:
+    """The model is provisional if it has fewer than `least` records, or too few for its size."""
     values = np.where(wild_readings(interpolated(values)), np.nan, values)
     resolution, setpoints = resolutions(values), setpoints_of(settings)
     layout = layout_for(settings, values, ages, resolution)
@@ -86,8 +84,8 @@ def warm_up(
     _calibrate(model, evidence[usable])
     accept_baseline(model)
     refit(model, setpoints, half_life)
-    set_limits(model, settings.false_alarm_rate, alert_interval)
-    ample = max(settings.warmup, RECORDS_PER_COLUMN * max(layout.size, 2 * layout.tags))
+    set_limits(model, settings.false_alarm_rate)
+    ample = max(least, RECORDS_PER_COLUMN * max(layout.size, 2 * layout.tags))
     if len(values) < ample:  # to be learned again from more
         model.provisional = min(2 * len(values), ample)
     return model

@@ -1,0 +1,1 @@
+"""Judging: from errors to evidence, and from evidence to faults."""

@@ -1,0 +1,119 @@
+"""Limits for the evidence, from how it has behaved on records that the model had not learned."""
+
+import math
+
+import numpy as np
+
+from monitor.detect import tuning
+from monitor.detect.evidence import (
+    Evidence,
+    evidence_at,
+    gather,
+    new_evidence,
+    new_reading,
+    reading_at,
+    tally,
+)
+from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, PEERS_SHORT, SLOW
+from monitor.kernel.compiler import entry_point
+from monitor.kernel.packed import Counts, Matrix, Vector
+from monitor.model.moments import symmetric
+
+NORMAL_CUBE = math.sqrt(8 / math.pi)  # E|z|³
+USUAL_INTERVAL = 10_000.0  # the `false_alert_interval` that the channels' limits stand for
+FIRST_LIMIT = 6.0  # σ; only clips the rehearsal
+BY_TAG = ("means", "limits", "staged_limits", "cubes", "recent", "usual_change", "last", "records", "weights")
+
+
+def set_pace(evidence: Evidence, microseconds: float) -> None:
+    evidence.hurry = min(max(math.sqrt(microseconds / tuning.SLOW_PACE), 1.0), tuning.MOST_HURRY)
+    evidence.rates[:] = [evidence.hurry / channel.span for channel in tuning.CHANNELS]
+
+
+def rehearse(evidence: Evidence, scores: Matrix, chosen: Counts) -> None:
+    """Start the `chosen` tags afresh, from a sample's standardised errors. NaN stands for none."""
+    inputs, outputs = len(evidence.usual), len(evidence.peers)
+    fresh = new_evidence(inputs, outputs)
+    fresh.hurry, fresh.rates[:], fresh.limits[:] = evidence.hurry, evidence.rates, FIRST_LIMIT
+    known = np.clip(np.nan_to_num(scores[:, inputs:]), -4, 4)
+    fresh.peer_scatter[:] = known.T @ known
+    fresh.peers[:] = _peers(fresh.peer_scatter, len(known))
+    reading = new_reading(inputs + outputs, outputs)
+    _rehearse(fresh.address, reading.address, np.ascontiguousarray(scores))
+    fresh.means[FAST + 1 :] = 0.0
+    for name in BY_TAG:
+        getattr(evidence, name)[..., chosen] = getattr(fresh, name)[..., chosen]
+    own = chosen[chosen >= inputs] - inputs
+    evidence.peer_scatter[own], evidence.peer_scatter[:, own] = 0.0, 0.0
+    evidence.peer_scatter[np.ix_(own, own)] = (known.T @ known)[np.ix_(own, own)] / 4
+
+
+@entry_point
+def _rehearse(evidence_address: int, reading_address: int, scores: Matrix) -> None:
+    evidence, reading = evidence_at(evidence_address), reading_at(reading_address)
+    for r in range(len(scores)):
+        for j in range(scores.shape[1]):
+            reading.scores[j] = scores[r, j]
+            reading.shares[j] = reading.sound[j] = not math.isnan(scores[r, j])
+        gather(evidence, reading)
+        tally(evidence, reading)
+
+
+def stage(evidence: Evidence, experience: float, half_life: float, alert_interval: float) -> None:
+    """Put the staged limits into use, and stage new ones: a fault that creeps in must not widen its own."""
+    evidence.limits[:] = evidence.staged_limits
+    kept = 0.5 ** ((experience - evidence.staged_at) / min(8 * half_life, experience))
+    for tallies in (evidence.cubes, evidence.weights, evidence.peer_scatter):
+        tallies *= kept
+    evidence.staged_limits[:], evidence.staged_at = measure(evidence, alert_interval), experience
+
+
+def is_due(evidence: Evidence, experience: float) -> bool:
+    return experience - evidence.staged_at >= min(tuning.STAGE_SHARE * experience, tuning.LONGEST_STAGE)
+
+
+def measure(evidence: Evidence, alert_interval: float) -> Matrix:
+    """The limits that the tallies call for. Also sets what needs no staging."""
+    inputs, records = len(evidence.usual), np.maximum(evidence.records, 1.0)
+    spreads = np.cbrt(evidence.cubes / (NORMAL_CUBE * np.maximum(evidence.weights, 1e-9)))
+    # A mean over 2s records has the variance (records for each independent one) / 2s.
+    means = slice(FAST, SLOW + 1)
+    evidence.moments[:] = (np.square(spreads[means]) * 2 / evidence.rates[means, None]).max(axis=0)
+    modesty = np.tile(1 + tuning.MODESTY * evidence.moments / records, (len(spreads), 1))
+    modesty[[JUMP, NOISE]] = (
+        1 + tuning.MODESTY * np.minimum(tuning.RECENT_SPAN / evidence.hurry, evidence.moments) / records
+    )
+
+    _, material, multiples = np.array(tuning.CHANNELS).T[:, :, None]
+    limits = np.maximum(material, multiples * spreads)
+    limits[np.arange(len(limits)) != NOISE, :inputs] = np.inf
+    limits[FAST, :inputs] = np.maximum(tuning.INPUT.material, tuning.INPUT.spreads * spreads[FAST, :inputs])
+    if len(evidence.peers) == 1:
+        limits[PEERS_SHORT:] = np.inf
+    patience = math.log(alert_interval) / math.log(USUAL_INTERVAL)
+    # What the slowest mean shares with the next is creep, and must not excuse creep.
+    evidence.wander[:] = spreads[LONG]
+    wander = np.sqrt(np.maximum(np.square(spreads[LONG]) - np.square(spreads[SLOW]), 0.0))
+    evidence.creep_limits[:] = np.hypot(tuning.CREEP[0], tuning.CREEP[1] * wander) * modesty[SLOW]
+    evidence.peers[:] = _peers(evidence.peer_scatter, float(evidence.weights[inputs:].max()))
+    widened: Matrix = limits * modesty * patience
+    return widened
+
+
+def caution(evidence: Evidence) -> Vector:
+    """For each output, the records after which new conditions count as known."""
+    return tuning.CAUTION[0] + tuning.CAUTION[1] * evidence.moments[len(evidence.usual) :]
+
+
+def maturity(evidence: Evidence) -> Vector:
+    """For each output, from 0 to 1. While it is low, the level moves because the model is young, not the plant old."""
+    ripeness: Vector = (1 + tuning.MODESTY * evidence.moments / np.maximum(evidence.records, 1.0)) ** -2
+    return ripeness[len(evidence.usual) :]
+
+
+def _peers(scatter: Matrix, records: float) -> Matrix:
+    size = np.sqrt(scatter.diagonal()) + 1e-9
+    shrinkage = tuning.PEER_SHRINKAGE + len(size) / max(records, 1.0)
+    precision = np.linalg.inv(symmetric(scatter) / size / size[:, None] + shrinkage * np.eye(len(size)))
+    peers: Matrix = precision / precision.diagonal()
+    return peers

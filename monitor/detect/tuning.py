@@ -1,0 +1,55 @@
+"""The constants of judging. σ is a tag's usual error under the present conditions.
+
+They were chosen on the field trial of docs/detection.md. Spans are in records, and shrink for slow records.
+"""
+
+from typing import NamedTuple
+
+
+class Channel(NamedTuple):
+    """One running mean of a tag's errors. It alerts beyond both of its limits."""
+
+    span: float
+    material: float  # σ: less is not worth a visit, however certain
+    spreads: float  # times its own spread in normal running, which is what keeps real plants quiet
+
+
+FAST, SHORT, LONG, SLOW, JUMP, NOISE, PEERS_SHORT, PEERS_LONG = range(8)
+CHANNELS = (
+    Channel(7, 3.8, 7.0),  # the error itself, at four time scales
+    Channel(32, 1.9, 6.5),
+    Channel(128, 1.5, 6.5),
+    Channel(512, 1.35, 5.0),
+    Channel(7, 2.2, 7.0),  # the error less its recent level: a short event on a tag that wanders
+    Channel(12, 1.2, 9.0),  # the change from record to record, beyond the usual: noise and oscillation
+    Channel(32, 1.35, 8.0),  # the error less what the other outputs' errors predict of it
+    Channel(128, 0.95, 8.0),
+)
+INPUT = Channel(CHANNELS[FAST].span, 4.5, 5.5)  # an input's distance from its usual value
+
+RECENT_SPAN = 48.0  # of the level that JUMP compares with
+USUAL_SPAN = 1024.0  # of the usual change that NOISE compares with
+SLOW_PACE, MOST_HURRY = 3600e6, 4.0  # beyond a record an hour, spans shrink with the root of the interval
+CLIP = 2.4  # limits: the most that one record adds to a mean, so that an alert takes four records at least
+ROUNDING = 0.4  # of a tag's resolution: the least σ
+PEER_SHRINKAGE = 0.1  # the tightest relations between outputs are also the most brittle
+
+MODESTY = 7.0  # limits are doubled while a tag has shown only this many independent moments
+CAUTION = (8.0, 0.5)  # new conditions count as known after so many records and so many such moments
+STAGE_SHARE, LONGEST_STAGE = 0.1, 3300.0  # of the experience: limits come into use one or two stages late
+TALLY_WEIGHT, TALLY_RECORDS = 0.15, 500  # a fault's first records count a little, or limits could only shrink
+
+CREEP = (3.0, 20.0)  # drift: σ, and times how far the tag's level wanders by itself
+GRADUAL = 256  # records from onset to alert, beyond which a fault is a drift
+
+RELEASE = (0.35, 0.9)  # a record is calm under this share of the fault's size, and of the slowest limit
+CALM = (12.0, 0.25, 80.0)  # calm records that end a fault: the least, more for each of its records, the most
+CALM_MOMENTS = 0.5  # or so many of the tag's independent moments, if that is more
+STALENESS, MOST_RELEASE = (
+    8.0,
+    4.5,
+)  # how fast release grows while a young model of a wandering tag is not learning; σ
+ELSEWHERE = 0.02  # what a calm record counts in a state or mode in which the fault has never shown
+TOGETHER = 32.0  # records between onsets that make one upset; more for an upset of many tags
+GROWTH = 0.75  # a fault is raised again once it has moved by this share of its size, and by a fast limit
+SEVERITY = (2.0, 6.0)  # σ from which a fault is a warning, and critical

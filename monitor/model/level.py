@@ -1,0 +1,190 @@
+"""The level model: what each output should read under the operating conditions z, and how sure that is.
+
+    expected = z′B        σ = max(z′C, typical)        doubt = leverage of z × records for each independent one
+
+It is the canonical model's projection of y on z, with a richer z and no past outputs, which would follow a
+fault. It learns from errors, so an output whose error is withheld stays as it is while the others go on.
+Symbols: f columns of z, k outputs.
+"""
+
+import math
+
+from monitor.kernel.algebra import clip, copy, dot
+from monitor.kernel.blas import add_products, add_scatter, multiply, multiply_upper
+from monitor.kernel.compiler import compiled
+from monitor.kernel.packed import Counts, Matrix, Packed, Vector, pointer_to
+from monitor.model.conditions import Conditions, remember, write_features
+
+QUEUE = 16  # records that are multiplied at once
+ERROR_CLIP, SIZE_CLIP = 4.0, 3.5  # σ; what one record may teach of the level, and of the error's size
+ABSOLUTE = math.sqrt(math.pi / 2)  # a normal standard deviation, in mean absolute values
+RARE, UNKNOWN = 4.0, 6.0  # times the usual leverage: conditions worth remembering, and ones never met
+LEAST_UNKNOWN = 0.25  # leverage: fewer than four like records have been learned
+LEAST_DOUBTED = 4.0  # σ²: with less doubt, the output is trusted to follow its inputs there too
+GROSS, PROBATION = 10.0, 400  # σ, and records: after such an error there, σ itself must be learned again
+SETTLING = 16.0  # records in which the doubt from an error in unknown conditions falls by e
+
+
+class Level(Packed):
+    # What is in use.
+    in_use: Matrix  # (f, 2k) B and C
+    whitener: Matrix  # (f, f) W, upper triangular, with (W W′)⁻¹ the ridged scatter of z
+    usual_leverage: float
+    typical: Vector  # (k) σ, whatever the conditions
+    least: Vector  # (k) σ that rounding alone would give
+    caution: Matrix  # (2, k) the doubt for a unit of leverage in the taps, and in the curves
+    reliance: Matrix  # (inputs, k) how far each output moves with a standard deviation of each input
+    swing: Vector  # (k) standard deviation of the expected value
+    unsettled: Vector  # (k) doubt that lingers from errors in unknown conditions, in σ²
+    probation: Counts  # (k) records for which that doubt follows the errors
+
+    # What has been learned.
+    learned: Matrix  # (f, 2k) B before its shrinking, and the newest C
+    learned_typical: Vector
+    staged: Matrix  # (f, k) the next C to be used
+    staged_typical: Vector
+    former: Matrix  # (f, 2k) B as it was in use two stages ago, and one
+    merits: Matrix  # (5, k) how the taps' and the curves' parts of B did on records not yet learned
+    creep: Vector  # (k) how far the level has been moved since its baseline
+    creeping_since: Counts  # (k) times
+    weight: float
+    experience: float  # records, with none forgotten
+    derive_at: float  # the experience at which z is derived again
+
+    # The records since the last refit.
+    count: int
+    due: int
+    news: float
+    foreign: int
+    decay: float  # half-lives
+    used: Vector  # (2k) records that gave each column an error
+    scatter: Matrix  # (f, f) Σ z z′, upper triangle
+    gradient: Matrix  # (f, 2k) Σ z e′
+    queued_features: Matrix  # (QUEUE, f)
+    queued_errors: Matrix  # (QUEUE, 2k)
+
+
+class Estimate(Packed):
+    """The level model's view of one record. It may be larger than the model needs."""
+
+    features: Vector
+    white: Vector
+    linear: Vector  # (2k) z′B and z′C
+    leverage: float
+    foreign: int
+    deviation: Vector  # (k) σ
+    doubt: Vector  # (k) added variance, in σ²
+
+
+level_at, estimate_at = pointer_to(Level), pointer_to(Estimate)
+
+
+def new_estimate(size: int, outputs: int) -> Estimate:
+    return Estimate.zeros(features=size, white=size, linear=2 * outputs, deviation=outputs, doubt=outputs)
+
+
+@compiled
+def predict(level: Level, conditions: Conditions, estimate: Estimate) -> None:
+    size, outputs, curves = len(level.whitener), len(level.typical), 1 + len(conditions.taps)
+    z, white, linear = estimate.features[:size], estimate.white[:size], estimate.linear
+    estimate.foreign = write_features(conditions, conditions.taps, z)
+    multiply(linear, z, level.in_use)
+    multiply_upper(white, z, level.whitener)
+    of_taps, of_curves = dot(white[1:curves], white[1:]), dot(white[curves:], white[curves:])
+    estimate.leverage = of_taps + of_curves
+    typical, least, caution, deviation = level.typical, level.least, level.caution, estimate.deviation
+    doubt = estimate.doubt
+    for j in range(outputs):
+        deviation[j] = math.sqrt(max(linear[outputs + j], typical[j]) ** 2 + least[j] ** 2)
+        doubt[j] = of_taps * caution[0, j] + of_curves * caution[1, j]
+
+
+@compiled
+def doubt_errors(level: Level, estimate: Estimate, errors: Vector, is_sure: bool) -> None:
+    """In a state never met, such as a first stop, an error of any size is the model's. It takes a while to learn."""
+    unknown = estimate.foreign or estimate.leverage > max(LEAST_UNKNOWN, UNKNOWN * level.usual_leverage)
+    unsettled, probation, doubt, deviation = (
+        level.unsettled,
+        level.probation,
+        estimate.doubt,
+        estimate.deviation,
+    )
+    for j in range(len(unsettled)):
+        if is_sure and not math.isnan(errors[j]):
+            square = (errors[j] / deviation[j]) ** 2
+            unsettled[j] += ((square if probation[j] else 0.0) - unsettled[j]) / SETTLING
+            if unknown and doubt[j] > LEAST_DOUBTED:
+                unsettled[j] = max(unsettled[j], square)
+                probation[j] = PROBATION if square > GROSS**2 else probation[j]
+            elif probation[j]:
+                probation[j] -= 1
+                if not probation[j]:
+                    # Until σ is learned again, and no further than a model of so wide a swing may be off.
+                    shown = min(deviation[j] * math.sqrt(unsettled[j]), level.swing[j] / 10)
+                    for typical in (level.typical, level.staged_typical):
+                        typical[j] = max(typical[j], shown)
+        doubt[j] += unsettled[j]
+
+
+@compiled
+def learn(level: Level, conditions: Conditions, estimate: Estimate, errors: Vector, scatters: Vector) -> bool:
+    """`errors` move the level and `scatters` its σ; NaN withholds either. Returns whether a refit is due."""
+    outputs, place = len(level.typical), level.count % QUEUE
+    is_new = estimate.foreign != 0 or estimate.leverage > RARE * level.usual_leverage
+    remember(conditions, level.experience + level.count, is_new)
+    if estimate.foreign:
+        level.foreign += 1
+        return level.foreign >= QUEUE
+    copy(level.queued_features[place], estimate.features)
+    row, used, linear = level.queued_errors[place], level.used, estimate.linear
+    deviation, doubt, unsettled = estimate.deviation, estimate.doubt, level.unsettled
+    for j in range(outputs):
+        has_error, has_scatter = not math.isnan(errors[j]), not math.isnan(scatters[j])
+        row[j] = clip(errors[j], ERROR_CLIP * deviation[j] * math.sqrt(1 + doubt[j])) if has_error else 0.0
+        # What the doubt accounts for is no part of σ.
+        own = abs(scatters[j]) / math.sqrt(1 + max(doubt[j] - unsettled[j], 0.0))
+        surprise = ABSOLUTE * min(own, SIZE_CLIP * deviation[j]) - linear[outputs + j]
+        row[outputs + j] = surprise if has_scatter else 0.0
+        used[j] += has_error
+        used[outputs + j] += has_scatter
+    level.count += 1
+    level.news += min(estimate.leverage, 0.5) - 2 * level.usual_leverage
+    level.news = max(level.news, 0.0)
+    if level.count % QUEUE == 0:
+        add_scatter(level.scatter, 1.0, level.queued_features)
+        add_products(level.gradient, level.queued_features, level.queued_errors)
+    return level.count >= level.due or level.news > 2
+
+
+@compiled
+def shift_one(level: Level, output: int, offset: float) -> None:
+    level.learned[0, output] += offset
+    level.in_use[0, output] += offset
+    level.former[0, output] += offset
+    level.former[0, len(level.typical) + output] += offset
+    level.creep[output] = 0.0
+
+
+@compiled
+def unlearn(level: Level, z: Vector, output: int, departure: float) -> bool:
+    """If the output is back where the model formerly had it, what was learned meanwhile was a passing change."""
+    former, in_use, learned, change = level.former, level.in_use, level.learned, 0.0
+    for i in range(len(former)):
+        change += z[i] * (former[i, output] - in_use[i, output])
+    if abs(departure - change) > abs(departure) / 2:
+        return False
+    for i in range(len(former)):
+        in_use[i, output] = learned[i, output] = former[i, len(level.typical) + output] = former[i, output]
+    withdraw(level, output)
+    return True
+
+
+@compiled
+def withdraw(level: Level, output: int) -> None:
+    """Learn nothing of this output from the records since the last refit: they hold a fault's onset."""
+    for column in (output, len(level.typical) + output):
+        level.used[column] = 0.0
+        for i in range(len(level.gradient)):
+            level.gradient[i, column] = 0.0
+        for r in range(QUEUE):
+            level.queued_errors[r, column] = 0.0

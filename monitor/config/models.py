@@ -70,7 +70,7 @@ class ModelSettings(AssemblySettings):
 
     @cached_property
     def tag_settings(self) -> tuple[TagSettings, ...]:
-        """For each of `tags`. Key by key, its own name wins over a pattern, and a longer pattern over a shorter."""
+        """For each of `tags`. Key by key, its name wins over patterns, and a long one over a short."""
         return tuple(self._settings_of(tag) for tag in self.tags)
 
     def _settings_of(self, tag: str) -> TagSettings:

@@ -106,7 +106,7 @@ def caution(evidence: Evidence) -> Vector:
 
 
 def maturity(evidence: Evidence) -> Vector:
-    """For each output, from 0 to 1. While it is low, the level moves because the model is young, not the plant old."""
+    """For each output, from 0 to 1. While it is low, a level moves because the model is young."""
     ripeness: Vector = (1 + tuning.MODESTY * evidence.moments / np.maximum(evidence.records, 1.0)) ** -2
     return ripeness[len(evidence.usual) :]
 

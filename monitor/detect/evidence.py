@@ -72,11 +72,8 @@ evidence_at, reading_at = pointer_to(Evidence), pointer_to(Reading)
 def new_evidence(inputs: int, outputs: int) -> Evidence:
     tags = inputs + outputs
     return Evidence.zeros(
+        tags,
         **dict.fromkeys(("means", "limits", "cubes", "staged_limits"), (COUNT, tags)),
-        **dict.fromkeys(
-            ("recent", "usual_change", "last", "records", "weights", "moments", "wander", "creep_limits"),
-            tags,
-        ),
         **dict.fromkeys(("peers", "peer_scatter"), (outputs, outputs)),
         **dict.fromkeys(("usual", "variance"), inputs),
         rates=COUNT,
@@ -87,8 +84,7 @@ def new_evidence(inputs: int, outputs: int) -> Evidence:
 
 
 def new_reading(tags: int, outputs: int) -> Reading:
-    by_tag = "expected errors deviations scores floors ratios sound shares lessons scatters"
-    return Reading.zeros(clipped=(1, outputs), terms=(COUNT, tags), **dict.fromkeys(by_tag.split(), tags))
+    return Reading.zeros(tags, clipped=(1, outputs), terms=(COUNT, tags))
 
 
 @compiled
@@ -175,7 +171,7 @@ def _date_onsets(evidence: Evidence, reading: Reading) -> None:
 
 @compiled
 def worst_channel(evidence: Evidence, reading: Reading, tag: int, direction: float) -> int:
-    """The channel that is furthest beyond its limit, or -1. `direction` is the only sign that matters, or 0."""
+    """The channel furthest beyond its limit, or -1. `direction` is the only sign that matters, or 0."""
     means, worst, most = evidence.means[:, tag], -1, 1.0
     for c in range(COUNT):
         ratio = abs(means[c]) / max(evidence.limits[c, tag], reading.floors[tag])

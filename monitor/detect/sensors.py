@@ -51,8 +51,7 @@ sensors_at = pointer_to(Sensors)
 
 
 def new_sensors(tags: int) -> Sensors:
-    by_tag = "last still absent usual_still usual_absent changed_at seen_at lowest highest rest crossings"
-    sensors = Sensors.zeros(**dict.fromkeys(by_tag.split(), tags))
+    sensors = Sensors.zeros(tags)
     sensors.last[:], sensors.lowest[:], sensors.highest[:] = math.nan, math.inf, -math.inf
     return sensors
 

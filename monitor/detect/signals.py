@@ -1,4 +1,4 @@
-"""From what a tag reads to what the models see: no fault codes, angles unwrapped, and totals as increments."""
+"""What the models see of a tag: no fault codes, angles unwrapped, and totals as increments."""
 
 import math
 
@@ -33,7 +33,7 @@ signals_at = pointer_to(Signals)
 
 
 def new_signals(tags: int, logarithms: bool) -> Signals:
-    signals = Signals.zeros(**dict.fromkeys(("types", "centres", "steps", "sizes", "sent", "earlier"), tags))
+    signals = Signals.zeros(tags)
     signals.logarithms, signals.sizes[:] = logarithms, math.inf
     signals.sent[:] = signals.earlier[:] = math.nan
     return signals
@@ -91,7 +91,7 @@ def in_units(signals: Signals, tag: int, value: float, error: float) -> float:
     """What the tag would have read without this `error` in what the models see. `value` is what they saw."""
     if signals.types[tag] == PLAIN:
         return math.exp(min(value, 700.0)) if signals.logarithms else value
-    return signals.earlier[tag] - error
+    return float(signals.earlier[tag] - error)
 
 
 @entry_point
@@ -137,7 +137,8 @@ def recognise(signals: Signals, readings: Matrix, tags: Counts, stated: list[int
 
 def guess_type(values: Vector) -> int:
     """
-    >>> guess_type(np.arange(500.0) % 200) == TOTAL, guess_type(np.tile([350.0, 358, 3, 9, 2, 355], 9)) == ANGLE
+    >>> counter, compass = np.arange(500.0) % 200, np.tile([350.0, 358, 3, 9, 2, 355], 9)
+    >>> guess_type(counter) == TOTAL, guess_type(compass) == ANGLE
     (True, True)
     """
     changes = np.diff(values)
@@ -151,12 +152,12 @@ def guess_type(values: Vector) -> int:
     ):
         return TOTAL
     long, step = np.abs(changes) > WRAP, _angular_step(values)
-    wraps = long & (TURN - np.abs(changes) < ORDINARY * step) & (values[1:] * values[:-1] != 0)
+    wraps = long & (np.abs(TURN - np.abs(changes)) < ORDINARY * step) & (values[1:] * values[:-1] != 0)
     return ANGLE if wraps.sum() > long.sum() / 2 else PLAIN
 
 
 def _angular_step(values: Vector) -> float:
-    """The mean step on a circle; 0 unless the values could be a compass's, which swings but does not leap about."""
+    """The mean step on a circle; 0 unless the values could be a compass's, which does not leap about."""
     low, high = values.min(), values.max()
     step = float(np.abs((np.diff(values) + TURN / 2) % TURN - TURN / 2).mean())
     return step if low >= -TURN / 2 and high <= TURN and high - low <= TURN and step < TURN / 12 else 0.0

@@ -43,13 +43,14 @@ CREEP = (3.0, 20.0)  # drift: σ, and times how far the tag's level wanders by i
 GRADUAL = 256  # records from onset to alert, beyond which a fault is a drift
 
 RELEASE = (0.35, 0.9)  # a record is calm under this share of the fault's size, and of the slowest limit
-CALM = (12.0, 0.25, 80.0)  # calm records that end a fault: the least, more for each of its records, the most
-CALM_MOMENTS = 0.5  # or so many of the tag's independent moments, if that is more
-STALENESS, MOST_RELEASE = (
-    8.0,
-    4.5,
-)  # how fast release grows while a young model of a wandering tag is not learning; σ
+STALENESS, MOST_RELEASE = 8.0, 4.5  # how fast that grows while a wandering tag is not learned; and to what σ
+CALM = (12.0, 0.5, 80.0)  # calm records that end a fault: the least, more for each of its own, the most
+CALM_MOMENTS = 0.5  # the most is so many of the tag's independent moments, if that is more
 ELSEWHERE = 0.02  # what a calm record counts in a state or mode in which the fault has never shown
-TOGETHER = 32.0  # records between onsets that make one upset; more for an upset of many tags
+CONFIRMED = 16  # records in a row that show a fault, and so that it shows in this state
+
+TOGETHER = 32.0  # records between onsets that make one upset, for each tag that it has reached
+TRACKING, AVERAGE_SPAN = 24.0, 600.0  # records over which a departure is followed, and averaged
+SETTLING = 128  # records in which a fault finds its size, and growth is no news unless it turns critical
 GROWTH = 0.75  # a fault is raised again once it has moved by this share of its size, and by a fast limit
 SEVERITY = (2.0, 6.0)  # σ from which a fault is a warning, and critical

@@ -26,7 +26,7 @@ def accept(
 ) -> None:
     """Move the `chosen` tags' levels to where they are. Where an offset is not all, learn them afresh.
 
-    That takes the records since the fault began, so it waits for enough of them, and needs all faults accepted.
+    That takes enough records since the fault began, and needs all faults to be accepted.
     """
     assert learner.model is not None and learner.judge is not None
     (_, level, evidence), inputs, tags = learner.judge, len(settings.inputs), len(chosen)
@@ -37,7 +37,7 @@ def accept(
         np.abs(faults.departure - faults.average) > deviations, faults.departure, faults.average
     )
     nearly = np.abs(evidence.means[SHORT]) > evidence.limits[SLOW]
-    offsets = chosen * np.where(faulty, departures, nearly * evidence.means[SHORT] * deviations)
+    offsets = np.where(faulty, departures, nearly * evidence.means[SHORT] * deviations) * chosen
     misfit = (
         chosen
         & faulty
@@ -70,8 +70,9 @@ def calm(learner: Learner, faults: Faults | None, chosen: Mask, ending: int) -> 
     if learner.judge:
         evidence = learner.judge[2]
         evidence.means[:, chosen] = evidence.sums[:, chosen] = evidence.recent[chosen] = 0.0
-    for tag in np.flatnonzero(chosen).tolist() if faults else ():
-        table.end_by_hand(faults.address, tag, ending)
+    if faults:
+        for tag in np.flatnonzero(chosen).tolist():
+            table.end_by_hand(faults.address, tag, ending)
 
 
 def allow_for_coarser_rounding(
@@ -87,6 +88,7 @@ def allow_for_coarser_rounding(
         steps[inputs:], np.linalg.norm(steps[:inputs, None] * level_fit.gains(level, conditions), axis=0)
     )
     explained = (faults.kinds[: len(steps)] != table.SOUND) & (faults.channels == NOISE)
+    explained[:inputs] = False
     explained[inputs:] &= faults.scatter[inputs:] < MISFIT * floors
     if explained.any():
         np.maximum(level.least, floors, out=level.least)

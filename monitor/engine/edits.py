@@ -21,6 +21,7 @@ from monitor.model.layout import layout_of
 from monitor.model.moments import symmetric
 from monitor.model.state import Model, layout_in, new_model
 
+_PENDING = "whitener scatter used gradient queued_features queued_errors reliance"  # not by output
 P = TypeVar("P", bound=Packed)
 
 
@@ -28,7 +29,8 @@ def with_tags(settings: ModelSettings, inputs: tuple[str, ...], outputs: tuple[s
     if (inputs, outputs) == (settings.inputs, settings.outputs):
         return settings
     kept = {key: getattr(settings, key) for key in ModelSettings.model_fields}
-    return ModelSettings.model_construct(**kept | {"inputs": inputs, "outputs": outputs, "by_tag": {}})
+    kept |= {"inputs": inputs, "outputs": outputs, "by_tag": {}}
+    return ModelSettings.model_construct(**kept)
 
 
 def describe_edit(inputs: tuple[str, ...], outputs: tuple[str, ...], settings: ModelSettings) -> str:
@@ -76,8 +78,8 @@ def _places(old: Stream, settings: ModelSettings) -> Counts:
     return places
 
 
-def _carry(new: P, old: P, places: dict[str, Counts]) -> P:
-    """Copy the fields. Those that `places` names, or all under "*", go by those places along their last axis."""
+def _carry(new: P, old: P, places: dict[str, Counts | None]) -> P:
+    """Copy the fields. Those that `places` names, or all under "*", go by place along their last axis."""
     by_name = {name: index for names, index in places.items() for name in names.split()}
     for name, value in old.fields().items():
         index = by_name.get(name, by_name.get("*"))
@@ -122,13 +124,16 @@ def _model(old: Model, inputs: int, places: Counts) -> Model:
         pair: c for c, pair in enumerate(zip(before.lags.tolist(), before.sources.tolist(), strict=True))
     }
     columns = np.array(
-        [known.get(pair, -1) for pair in zip(layout.lags, sources[layout.sources], strict=True)]
+        [
+            known.get(pair, -1)
+            for pair in zip(layout.lags.tolist(), sources[layout.sources].tolist(), strict=True)
+        ]
     )
     directions = np.concatenate((places, np.where(sources < 0, -1, sources + before.tags)))
     new = new_model(layout)
     shape = {name: getattr(new, name) for name in ("inputs", "outputs", "x")}
     new.scales[:] = new.staged_scales[:] = old.scales.mean(axis=1, keepdims=True)
-    by_place = {
+    by_place: dict[str, Counts | None] = {
         "mean staged_mean baseline_mean": columns,
         "resolution coarsening wandering": places,
         "scales staged_scales": directions,
@@ -164,10 +169,9 @@ def _judge(old: Judge, inputs: int, places: Counts) -> Judge:
         conditions.past[:, source] = tap
 
     columns = np.concatenate((outputs, np.where(outputs < 0, -1, outputs + len(known.typical))))
-    by_output = "typical least swing unsettled probation staged learned_typical staged_typical merits creep creeping_since caution"
     chosen = level_fit.new_level(before, len(outputs))
     chosen.least[:] = 1.0
-    _carry(chosen, known, {by_output: outputs, "in_use learned former": columns})
+    _carry(chosen, known, {"*": outputs, "in_use learned former": columns, _PENDING: None})
     features = features_of(before, memory)
     conditions, level = level_fit.carried_over(chosen, features, conditions, len(before.taps))
     # What a dropped input explained is now error.
@@ -181,7 +185,11 @@ def _judge(old: Judge, inputs: int, places: Counts) -> Judge:
     onsets = np.concatenate(
         [np.where(places < 0, -1, way * proof.means.shape[1] + places) for way in range(3)]
     )
-    by_tag = "means limits recent usual_change last errors sums records weights cubes staged_limits moments wander creep_limits"
-    _carry(evidence, proof, {by_tag: places, "onsets": onsets, "usual variance": places[:inputs]})
+    others: dict[str, Counts | None] = {
+        "onsets": onsets,
+        "usual variance": places[:inputs],
+        "rates peers peer_scatter": None,
+    }
+    _carry(evidence, proof, {"*": places} | others)
     _carry_square(evidence.peer_scatter, proof.peer_scatter, outputs)
     return conditions, level, evidence

@@ -68,18 +68,19 @@ def _departure(stream: Stream, tags: Counts) -> Finding:
     severity = "warning" if kind == "inputs" or (kind == "drift" and severity == "info") else severity
     if is_noise[first]:
         scatter = _amount(stream, first, in_units(stream, first, faults.scatter[first]))
-        summary = f"{name} has turned noisy or oscillates, by about ±{scatter}{company}: check the sensor, then its loop."
+        what, advice = f"is noisy or oscillates, by about ±{scatter}", "check the sensor, then its loop"
     elif kind == "inputs":
-        summary = f"{name} is {_gap(stream, first, 'its usual')}{company}: correct it, or accept the change."
+        what, advice = f"is {_gap(stream, first, 'its usual')}", "correct it, or accept the change"
     elif kind == "drift":
-        summary = f"{name} has crept to {_gap(stream, first, 'the expected')}{company}: look for wear, or accept the change."
+        what, advice = f"has crept to {_gap(stream, first)}", "look for wear, or accept the change"
     elif faults.ages[first] <= 1 and (culprit := _wrong_input(stream)):
         suspects.insert(0, culprit)
-        amount = _amount(stream, stream.settings.tags.index(culprit.name), abs(culprit.departure or 0.0))
-        side = "high" if (culprit.departure or 0.0) > 0 else "low"
-        summary = f"{culprit.name} seems to read {amount} too {side}, since the outputs do not follow it: check that sensor."
+        name, bias, company = culprit.name, culprit.departure or 0.0, ", since the outputs do not follow it"
+        amount = _amount(stream, stream.settings.tags.index(name), abs(bias))
+        what, advice = f"seems to read {amount} too {'high' if bias > 0 else 'low'}", "check that sensor"
     else:
-        summary = f"{name} reads {_gap(stream, first, 'the expected')}{company}: check the sensor, then the equipment."
+        what, advice = f"reads {_gap(stream, first)}", "check the sensor, then the equipment"
+    summary = f"{name} {what}{company}: {advice}."
     return Finding(kind, severity, summary, tuple(suspects[:MOST_SUSPECTS]), first)
 
 
@@ -173,7 +174,7 @@ def in_units(stream: Stream, tag: int, difference: float) -> float:
     return float(difference)
 
 
-def _gap(stream: Stream, tag: int, reference: str) -> str:
+def _gap(stream: Stream, tag: int, reference: str = "the expected") -> str:
     """As in "2.3 above the expected 64.9": both to the second digit of the departure."""
     departure, expected = in_units(stream, tag, stream.faults.departure[tag]), stream.progress.expected[tag]
     amount, side = _amount(stream, tag, abs(departure)), "above" if departure > 0 else "below"
@@ -195,7 +196,7 @@ def _with_unit(number: str, unit: str) -> str:
 
 def digits(number: float, scale: float) -> str:
     """
-    >>> digits(56.700465, 0.23), digits(1884.26, 310), digits(0.000123456, 0.000123456), digits(3.2e38, 3.2e38)
+    >>> digits(56.700465, 0.23), digits(1884.26, 310), digits(0.00012345, 0.00012), digits(3.2e38, 3.2e38)
     ('56.70', '1884', '0.00012', '3.2e+38')
     """
     places = 1 - math.floor(math.log10(abs(scale))) if 0 < abs(scale) < math.inf else 2

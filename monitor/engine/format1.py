@@ -205,7 +205,7 @@ def _enter_departure(stream: Stream, learner: Learner, alert: Alert, tag: int) -
     faults.kinds[tag] = {"process": table.PROCESS, "inputs": table.INPUTS}.get(alert.kind, table.DRIFT)
     faults.serials[tag], faults.onsets[tag] = faults.issued, to_microseconds(alert.started_at)
     faults.channels[tag], faults.modes[tag] = tuning.NOISE if is_noise else tuning.FAST, stream.progress.mode
-    faults.opened_at[tag], faults.ages[tag] = stream.progress.time, table.SETTLING // 2
+    faults.opened_at[tag], faults.ages[tag] = stream.progress.time, tuning.SETTLING // 2
     faults.departure[tag] = faults.average[tag] = departures[tag]
     faults.size[tag], faults.scatter[tag], faults.deviation[tag] = (
         departures[tag] / deviations[tag],

@@ -2,8 +2,9 @@
 
 import math
 
+from monitor.detect.departures import judge, review
 from monitor.detect.evidence import Evidence, Reading, evidence_at, gather, reading_at, tally
-from monitor.detect.faults import SOUND, faults_at, judge, judge_creep, wishes_at
+from monitor.detect.faults import SOUND, faults_at, wishes_at
 from monitor.detect.sensors import sensors_at
 from monitor.detect.signals import ANGLE, PLAIN, in_units, signals_at, wrapped
 from monitor.detect.tuning import NOISE
@@ -50,7 +51,7 @@ def judge_record(bench: Bench, progress: Progress, parts: Counts) -> None:
             floors[j] /= math.exp(min(reading.expected[j], 700.0)) if types[j] == PLAIN else 1.0
     gather(evidence, reading)
     if level.count == 0:
-        judge_creep(faults, evidence, level, reading, wishes)
+        review(faults, evidence, level, reading, wishes)
     judge(faults, evidence, level, reading, wishes)
 
     expected, errors, earlier = reading.expected, reading.errors, signals.earlier

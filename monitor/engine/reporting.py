@@ -15,7 +15,7 @@ SILENCE = Finding(
 
 
 def report(stream: Stream, time: int, *, heard: bool = True) -> list[Alert]:
-    """Resolve and fire until the open alerts are the open faults. A record that was `heard` ends a silence."""
+    """Resolve and fire until the open alerts are the open faults. A record `heard` ends a silence."""
     faults = stream.faults
     serials = set(faults.serials[faults.serials != 0].tolist()) | (set() if heard else {0})
     ended = [raised for raised in stream.raised if raised.serial not in serials]

@@ -1,4 +1,4 @@
-"""When a sample is complete: after so many records, after a duration, or at the end of the `train` periods."""
+"""When a sample is complete: after so many records, a duration, or the `train` periods."""
 
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ def first_sample(settings: ModelSettings) -> Sample:
 
 
 def planned(sample: Sample, settings: ModelSettings) -> Sample:
-    """A warm-up's sample with room for what `settings` ask, and set to call when there is next something to do."""
+    """A warm-up's sample with room for more, and set to call when there is next something to do."""
     sample.by_periods &= bool(settings.train)
     sample.until = NEVER
     if sample.by_periods:

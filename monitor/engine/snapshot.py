@@ -2,14 +2,14 @@
 
     "CMSNAP"  format version (2 bytes)  CRC-32 of the rest (4 bytes)  Zstandard(MessagePack(Saved))
 
-Numbers are little-endian. Each part is a block of `kernel.packed`, and `schemas` names the fields of each kind
-of block, so a later version can read them whatever it has added, dropped or moved.
+Numbers are little-endian. Each part is a block of `kernel.packed`, and `schemas` names the fields of each
+kind of block, so a later version can read them whatever it has added, dropped or moved.
 """
 
 import struct
 import zlib
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cramjam
 import msgspec
@@ -73,11 +73,14 @@ class Saved(msgspec.Struct):
         return tuple(raised.alert for raised in self.raised)
 
 
-_DECODERS = {1: msgspec.msgpack.Decoder(format1.Saved), FORMAT: msgspec.msgpack.Decoder(Saved)}
+_DECODERS: dict[int, msgspec.msgpack.Decoder[Any]] = {
+    1: msgspec.msgpack.Decoder(format1.Saved),
+    FORMAT: msgspec.msgpack.Decoder(Saved),
+}
 
 
 def structure_of(settings: ModelSettings) -> Structure:
-    order = settings.order and (settings.order.ar, settings.order.x, settings.order.ma)
+    order = (settings.order.ar, settings.order.x, settings.order.ma) if settings.order else None
     return Structure(
         settings.inputs, settings.outputs, settings.kind, order, settings.mode_field, settings.period
     )

@@ -116,9 +116,7 @@ class Stream:
         if learner.model is None and not samples.is_complete(sample, settings, progress.time):
             if sample.by_periods and progress.time >= sample.until:
                 sample.by_periods = 0
-                notices.append(
-                    f"stream {self.name!r} has too few records in its `train` periods, and warms up from here"
-                )
+                notices.append(f"stream {self.name!r} had too few records in `train`, and warms up from here")
             learner.sample = samples.planned(sample, settings)
             return notices
         readings = samples.contents(sample)[0]

@@ -1,4 +1,4 @@
-"""From a sample to a mode's models. The warm-up, `accept`, a tag that comes late and a migration all train here."""
+"""From a sample to a level model and its limits: for a warm-up, `accept`, a late tag or a migration."""
 
 from datetime import timedelta
 

@@ -63,11 +63,12 @@ class Packed:
         self._integers = block.data.cast("B").cast("q")
 
     @classmethod
-    def zeros(cls, **shapes: int | tuple[int, ...]) -> Self:
+    def zeros(cls, length: int = 0, /, **shapes: int | tuple[int, ...]) -> Self:
+        """An array whose shape is not given has this `length`."""
         header, size = [0] * cls._header_words, cls._header_words
         for name, (word, kind) in _FIELDS[cls.__name__].items():
             if isinstance(kind, types.Array):
-                shape = shapes[name]
+                shape = shapes.get(name, length)
                 rows, columns = (*shape, 1)[:2] if isinstance(shape, tuple) else (shape, 1)
                 header[word : word + 3] = size, rows, columns
                 size += rows * columns
@@ -79,7 +80,9 @@ class Packed:
     def of(cls, **values: Any) -> Self:
         """From arrays and numbers by name. Unknown names are passed over, and absent numbers are 0."""
         fields = _FIELDS[cls.__name__]
-        packed = cls.zeros(**{name: np.shape(values[name]) for name in fields if np.ndim(values.get(name))})
+        packed = cls.zeros(
+            **{name: np.shape(values[name]) for name in fields if np.ndim(values.get(name, 0))}
+        )
         for name in fields.keys() & values.keys():
             if np.ndim(values[name]):
                 getattr(packed, name)[...] = values[name]

@@ -3,10 +3,10 @@
     z = [1, taps, hinges, bumps, gated taps]
 
 A tap is an input's running mean, perhaps after a dead time; together they fit any smooth lag. A hinge is a
-tap's distance from a knot, which fits a curve or a limit. A bump is near 1 in one state of the plant, and near
-0 elsewhere. If an input switches between two levels, the gate is 1 at one of them and 0 at the other, so
-that each has gains of its own. Scales, knots and states come from a small sample of the stream's past, so they can be derived
-again once it has seen more.
+tap's distance from a knot, which fits a curve or a limit. A bump is near 1 in one state of the plant, and
+near 0 elsewhere. If an input switches between two levels, the gate is 1 at one and 0 at the other, so that
+each has gains of its own. Scales, knots and states come from a small sample of the stream's past, so they can
+be derived again once it has seen more.
 """
 
 import math

@@ -1,6 +1,6 @@
 """The level model: what each output should read under the operating conditions z, and how sure that is.
 
-    expected = z′B        σ = max(z′C, typical)        doubt = leverage of z × records for each independent one
+    expected = z′B      σ = max(z′C, typical)      doubt = z's leverage × records for each independent one
 
 It is the canonical model's projection of y on z, with a richer z and no past outputs, which would follow a
 fault. It learns from errors, so an output whose error is withheld stays as it is while the others go on.
@@ -22,6 +22,7 @@ RARE, UNKNOWN = 4.0, 6.0  # times the usual leverage: conditions worth rememberi
 LEAST_UNKNOWN = 0.25  # leverage: fewer than four like records have been learned
 LEAST_DOUBTED = 4.0  # σ²: with less doubt, the output is trusted to follow its inputs there too
 GROSS, PROBATION = 10.0, 400  # σ, and records: after such an error there, σ itself must be learned again
+NEARER = 0.65  # of a departure
 SETTLING = 16.0  # records in which the doubt from an error in unknown conditions falls by e
 
 
@@ -34,7 +35,8 @@ class Level(Packed):
     least: Vector  # (k) σ that rounding alone would give
     caution: Matrix  # (2, k) the doubt for a unit of leverage in the taps, and in the curves
     reliance: Matrix  # (inputs, k) how far each output moves with a standard deviation of each input
-    swing: Vector  # (k) standard deviation of the expected value
+    middle: Vector  # (k) mean of the expected value
+    swing: Vector  # (k) its standard deviation
     unsettled: Vector  # (k) doubt that lingers from errors in unknown conditions, in σ²
     probation: Counts  # (k) records for which that doubt follows the errors
 
@@ -101,7 +103,7 @@ def predict(level: Level, conditions: Conditions, estimate: Estimate) -> None:
 
 @compiled
 def doubt_errors(level: Level, estimate: Estimate, errors: Vector, is_sure: bool) -> None:
-    """In a state never met, such as a first stop, an error of any size is the model's. It takes a while to learn."""
+    """In a state never met, such as a first stop, an error of any size is the model's to learn."""
     unknown = estimate.foreign or estimate.leverage > max(LEAST_UNKNOWN, UNKNOWN * level.usual_leverage)
     unsettled, probation, doubt, deviation = (
         level.unsettled,
@@ -166,17 +168,20 @@ def shift_one(level: Level, output: int, offset: float) -> None:
 
 
 @compiled
-def unlearn(level: Level, z: Vector, output: int, departure: float) -> bool:
-    """If the output is back where the model formerly had it, what was learned meanwhile was a passing change."""
+def unlearn(level: Level, z: Vector, output: int, departure: float) -> float:
+    """Go back to the former model if that has the output much nearer: what it learned since was passing.
+
+    Returns by how much that moves the expected value.
+    """
     former, in_use, learned, change = level.former, level.in_use, level.learned, 0.0
     for i in range(len(former)):
         change += z[i] * (former[i, output] - in_use[i, output])
-    if abs(departure - change) > abs(departure) / 2:
-        return False
+    if abs(departure - change) >= NEARER * abs(departure):
+        return 0.0
     for i in range(len(former)):
         in_use[i, output] = learned[i, output] = former[i, len(level.typical) + output] = former[i, output]
     withdraw(level, output)
-    return True
+    return change
 
 
 @compiled

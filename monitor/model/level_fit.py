@@ -1,10 +1,13 @@
 """Fitting the level model: from a sample, from the records since the last refit, and onto a new z.
 
-With A the ridged scatter of z, a refit is block recursive least squares: A ← λA + Σ z z′ and B ← B + A⁻¹ Σ z e′.
+With A the ridged scatter of z, a refit is block recursive least squares:
+
+    A ← λA + Σ z z′        B ← B + A⁻¹ Σ z e′
+
 The ridge holds B where it was, so what no new record bears on is not forgotten.
 
 Cholesky's factor of A splits B into a mean, the taps' part and the curves' part. Each output uses as much of
-each part as has helped on records not yet learned. So a linear output gets a linear model, and one that ignores
+each part as has helped on records not yet learned. So a linear output gets a linear model, one that ignores
 the inputs gets its mean, and neither is doubted for conditions that do not matter to it.
 """
 
@@ -40,13 +43,9 @@ class Trial:
 def new_level(conditions: Conditions, outputs: int) -> Level:
     size = size_of(conditions)
     return Level.zeros(
+        outputs,
         **dict.fromkeys(("in_use", "learned", "former", "gradient"), (size, 2 * outputs)),
         **dict.fromkeys(("whitener", "scatter"), (size, size)),
-        **dict.fromkeys(
-            ("typical", "least", "swing", "unsettled", "learned_typical", "staged_typical", "creep"), outputs
-        ),
-        creeping_since=outputs,
-        probation=outputs,
         caution=(2, outputs),
         reliance=(conditions.past.shape[1], outputs),
         staged=(size, outputs),
@@ -99,8 +98,8 @@ def train(
     level.learned_typical[chosen] = level.staged_typical[chosen] = level.typical[chosen] = typical
 
     # Outputs that start again must be able to learn, so an old model gives up much of its certainty.
-    known = _scatter_of(level) * min(len(z) / level.weight, 1.0) if level.weight else 0.0
-    _install(level, conditions, scatter * (weight / len(z)) + known + _ridge(len(scatter)))
+    earlier = _scatter_of(level) * min(len(z) / level.weight, 1.0) if level.weight else 0.0
+    _install(level, conditions, scatter * (weight / len(z)) + earlier + _ridge(len(scatter)))
     level.former[:, chosen] = level.former[:, outputs + chosen] = level.in_use[:, chosen]
     _clear(level)
     squares = np.square(np.concatenate(whites))
@@ -181,7 +180,7 @@ def rederived(level: Level, conditions: Conditions) -> tuple[Conditions, Level]:
 def carried_over(
     old: Level, before: Matrix, conditions: Conditions, old_taps: int = 0
 ) -> tuple[Conditions, Level]:
-    """Derive z, and fit a model on it to what `old` says of the remembered records, whose z it saw as `before`."""
+    """Derive z, and fit on it what `old` says of the remembered records, whose z it saw as `before`."""
     conditions = derived(conditions)
     level = new_level(conditions, len(old.typical))
     for name, value in old.fields().items():
@@ -233,6 +232,7 @@ def _install(level: Level, conditions: Conditions, ridged: Matrix, whitener: Mat
     level.in_use[:, : len(level.typical)] = mean + varying
     level.weight = float(ridged[0, 0])
     level.usual_leverage = (len(ridged) - RIDGE * float(np.square(level.whitener[1:]).sum())) / level.weight
+    level.middle[:] = mean[0]
     level.swing[:] = np.sqrt(np.square(factor @ varying).sum(axis=0) / level.weight)
     level.reliance[:] = (conditions.sources == np.c_[: len(level.reliance)]) @ linear[1:curves] * shares[0]
     level.due = int(min(max(REFIT_SHARE * level.weight, 4), LONGEST_BLOCK))

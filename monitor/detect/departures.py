@@ -1,0 +1,235 @@
+"""The life of a tag's departure from what it should read. All of its transitions are here.
+
+    from      to        when
+    sound     pending   A channel is beyond its limit, or the level has crept too far. From here the tag is
+                        set aside: its level is not learned
+    pending   open      It has lasted for the tag's `lasting`. It joins a fault that began along with it, or
+                        starts one
+    open      open      It has grown well beyond what it was, or reversed: a new serial number, so a new alert
+    either    sound     Enough calm records; its sensor fails; an operator accepts it, or rolls back
+
+A stop, a gap, a change of mode and a restart are no transitions.
+"""
+
+import math
+
+from monitor.detect import tuning
+from monitor.detect.evidence import ABRUPT, GRADUAL, ROUGH, Evidence, Reading, forget, worst_channel
+from monitor.detect.faults import (
+    DRIFT,
+    GREW,
+    INPUTS,
+    PROCESS,
+    RECOVERED,
+    SOUND,
+    Faults,
+    Wishes,
+    end_departure,
+    new_serial,
+)
+from monitor.detect.recovery import has_recovered, is_here, shown
+from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, SHORT, SLOW
+from monitor.kernel.algebra import clip
+from monitor.kernel.compiler import compiled
+from monitor.model.level import Level, estimate_at, shift_one, unlearn, withdraw
+
+SUDDEN = 8.0  # σ in Page's sum, which then dates a step
+
+
+@compiled
+def judge(faults: Faults, evidence: Evidence, level: Level, reading: Reading, wishes: Wishes) -> None:
+    """Move each tag's departure on by one record, and say what may be learned from it."""
+    scores, errors, ratios, kinds = reading.scores, reading.errors, reading.ratios, faults.kinds
+    shares, lessons, scatters = reading.shares, reading.lessons, reading.scatters
+    lasting, deviations, troubled = evidence.means[LONG], reading.deviations, faults.departures > 0
+    for j in range(len(scores)):
+        shares[j] = not math.isnan(scores[j])
+        lessons[j] = errors[j] if shares[j] else math.nan
+        scatters[j] = lessons[j] - lasting[j] * deviations[j] / 2  # or a creeping fault would widen σ
+        troubled |= ratios[j] > 1
+    for j in range(len(scores) - 1 if troubled else -1, -1, -1):  # outputs first: they excuse the inputs
+        if shares[j] and kinds[j] == SOUND and ratios[j] > 1:
+            _consider(faults, evidence, level, reading, j, wishes.direction[j])
+        if shares[j] and kinds[j] != SOUND:
+            _follow(faults, evidence, level, reading, j, wishes)
+
+
+@compiled
+def review(faults: Faults, evidence: Evidence, level: Level, reading: Reading, wishes: Wishes) -> None:
+    """After each refit, take back what should not have been learned."""
+    inputs, features = len(evidence.usual), estimate_at(reading.estimate).features
+    for j in range(inputs, len(reading.scores)):
+        output, change = j - inputs, 0.0
+        creep, typical = level.creep[output], math.hypot(level.typical[output], level.least[output])
+        total = creep / typical + evidence.means[SLOW, j]
+        has_crept = abs(total) > max(evidence.creep_limits[j], reading.floors[j]) and abs(creep) > typical
+        if faults.kinds[j] != SOUND and faults.channels[j] != NOISE:
+            change = unlearn(level, features, output, faults.departure[j])
+            faults.departure[j] -= change
+            faults.average[j] -= change
+        elif has_crept and total * wishes.direction[j] >= 0 and reading.sound[j]:
+            change = -creep  # too slow for any channel, and now material
+            shift_one(level, output, change)
+            evidence.means[FAST, j] = evidence.means[SLOW, j] = evidence.recent[j] = total
+            _begin(faults, evidence, reading, j, DRIFT, SLOW, level.creeping_since[output], total * typical)
+        reading.expected[j] += change
+        reading.errors[j] -= change
+        if abs(creep) < typical / 3:
+            level.creeping_since[output] = reading.time
+
+
+@compiled
+def _consider(
+    faults: Faults, evidence: Evidence, level: Level, reading: Reading, tag: int, direction: float
+) -> None:
+    channel, output = worst_channel(evidence, reading, tag, direction), tag - len(evidence.usual)
+    if channel < 0:
+        return
+    if output < 0 and _has_faulty_output(faults, len(evidence.usual)):
+        reading.shares[tag] = 0.0  # an upset moves the inputs too, and that is one event
+        return
+    if channel == NOISE:
+        way, departure = ROUGH, 0.0
+    elif channel in (FAST, JUMP) or abs(evidence.sums[ABRUPT, tag]) > SUDDEN:
+        a, b, c = evidence.errors[0, tag], evidence.errors[1, tag], evidence.errors[2, tag]
+        way, departure = ABRUPT, max(min(a, b), min(max(a, b), c))  # the means have not caught up yet
+        if channel not in (FAST, JUMP):
+            departure = (departure + evidence.means[FAST, tag] * reading.deviations[tag]) / 2
+    else:
+        way, departure = GRADUAL, evidence.means[SHORT, tag] * reading.deviations[tag]
+    if output >= 0:
+        if unlearn(level, estimate_at(reading.estimate).features, output, departure):
+            forget(evidence, tag)
+            evidence.means[FAST, tag] = reading.lessons[tag] = reading.shares[tag] = 0.0
+            return
+        withdraw(level, output)
+    onset = evidence.onsets[way * len(faults.ages) + tag]
+    is_slow = way == GRADUAL and (reading.time - onset) * evidence.hurry > tuning.GRADUAL * faults.pace
+    kind = INPUTS if output < 0 else DRIFT if is_slow else PROCESS
+    _begin(faults, evidence, reading, tag, kind, channel, onset, departure)
+
+
+@compiled
+def _has_faulty_output(faults: Faults, inputs: int) -> bool:
+    found = False
+    for j in range(inputs, len(faults.ages)):
+        found |= faults.kinds[j] == PROCESS
+    return found
+
+
+@compiled
+def _begin(
+    faults: Faults,
+    evidence: Evidence,
+    reading: Reading,
+    tag: int,
+    kind: int,
+    channel: int,
+    onset: int,
+    departure: float,
+) -> None:
+    errors = evidence.errors[:, tag]
+    roughness = max(abs(errors[0] - errors[1]), abs(errors[1] - errors[2])) / 2
+    faults.kinds[tag], faults.onsets[tag], faults.channels[tag] = kind, onset, channel
+    faults.ages[tag] = faults.runs[tag] = faults.calm[tag] = 0
+    faults.departure[tag] = faults.average[tag] = departure
+    faults.scatter[tag] = max(roughness * (channel == NOISE), reading.deviations[tag])
+    faults.size[tag], faults.pedestal[tag] = evidence.means[channel, tag], evidence.recent[tag]
+    faults.lowest[tag], faults.highest[tag], faults.modes[tag] = math.inf, -math.inf, faults.mode
+    faults.departures += 1
+
+
+@compiled
+def _follow(
+    faults: Faults, evidence: Evidence, level: Level, reading: Reading, tag: int, wishes: Wishes
+) -> None:
+    inputs = len(evidence.usual)
+    age = faults.ages[tag] = faults.ages[tag] + 1
+    now, lately = shown(faults, evidence, reading, tag)
+    here = is_here(faults, level, reading, tag, now > 1)
+    reading.lessons[tag] = reading.scatters[tag] = math.nan
+    reading.shares[tag] = tuning.TALLY_WEIGHT if age < tuning.TALLY_RECORDS else 0.0
+    if here:
+        _measure(faults, evidence, reading, tag)
+    if has_recovered(faults, evidence, tag, now, here) and lately < 1:
+        end_departure(faults, tag, RECOVERED)
+        forget(evidence, tag)
+    elif not faults.serials[tag]:
+        if reading.time - faults.onsets[tag] >= wishes.lasting[tag] and (age == 1 or lately > 1):
+            _open(faults, reading, tag, inputs)
+    elif tag >= inputs and _has_grown(faults, evidence, reading, tag, wishes.direction[tag]):
+        _raise_again(faults, evidence, reading, tag)
+
+
+@compiled
+def _measure(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> None:
+    age, error, departure = faults.ages[tag], reading.errors[tag], faults.departure[tag]
+    surprise = clip(error - departure, max(4 * faults.scatter[tag], abs(departure) / 2))
+    span = min(age + 3, tuning.TRACKING / evidence.hurry)
+    faults.departure[tag] += surprise / span
+    faults.scatter[tag] += (abs(surprise) + reading.deviations[tag] / 20 - faults.scatter[tag]) / span
+    faults.average[tag] += (faults.departure[tag] - faults.average[tag]) / min(age, tuning.AVERAGE_SPAN)
+    # σ goes on being learned, about the departure. If the model was only too sure of itself, that ends it.
+    if age > tuning.SETTLING and faults.channels[tag] != NOISE:
+        reading.scatters[tag] = error - faults.average[tag]
+
+
+@compiled
+def _open(faults: Faults, reading: Reading, tag: int, inputs: int) -> None:
+    first, stop = (0, inputs) if tag < inputs else (inputs, len(faults.ages))
+    serial = _kin(faults, first, stop, faults.onsets[tag], reading.time)
+    faults.serials[tag], faults.opened_at[tag] = serial or new_serial(faults), reading.time
+    faults.raised[tag], faults.deviation[tag] = faults.departure[tag], reading.deviations[tag]
+    faults.alarms += 1
+
+
+@compiled
+def _kin(faults: Faults, first: int, stop: int, onset: int, time: int) -> int:
+    """The serial number of the latest open fault among these tags that began along with `onset`, or 0."""
+    serials, kin, latest = faults.serials, 0, 0
+    for j in range(first, stop):
+        if serials[j] and (not kin or faults.opened_at[j] > latest):
+            members = 0
+            for other in range(first, stop):
+                members += serials[other] == serials[j]
+            window = tuning.TOGETHER * faults.pace * members
+            slack = window + (time - onset) / 4  # a slow departure's onset is known only roughly
+            if (
+                faults.onsets[j] - slack <= onset <= faults.opened_at[j] + slack
+                or time <= faults.opened_at[j] + window
+            ):
+                kin, latest = serials[j], faults.opened_at[j]
+    return kin
+
+
+@compiled
+def _has_grown(faults: Faults, evidence: Evidence, reading: Reading, tag: int, direction: float) -> bool:
+    departure, raised = faults.departure[tag], faults.raised[tag]
+    material = max(evidence.limits[FAST, tag], reading.floors[tag]) * reading.deviations[tag]
+    has_moved = abs(departure - raised) > max(tuning.GROWTH * abs(raised), material, 3 * faults.scatter[tag])
+    is_worse = abs(departure) > (abs(raised) if departure * raised > 0 else material)
+    return bool(has_moved and is_worse and departure * direction >= 0)
+
+
+@compiled
+def _raise_again(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> None:
+    """The largest of an upset's tags takes the others along. Any other has a fault of its own."""
+    departure, serial, tags = faults.departure[tag], faults.serials[tag], len(faults.ages)
+    size, told, leads = abs(departure) / faults.deviation[tag], 0.0, True
+    for j in range(tags):
+        if faults.serials[j] == serial:
+            told = max(told, abs(faults.raised[j]) / faults.deviation[j])
+            leads &= abs(faults.departure[j]) / faults.deviation[j] <= size
+    if departure * faults.size[tag] < 0 or faults.channels[tag] == NOISE:
+        faults.size[tag], faults.channels[tag] = departure / reading.deviations[tag], FAST
+    faults.raised[tag] = faults.average[tag] = departure
+    has_settled = faults.ages[tag] * evidence.hurry > tuning.SETTLING
+    if not has_settled and not told < tuning.SEVERITY[1] < size / 1.5:
+        return
+    if has_settled and abs(evidence.sums[ABRUPT, tag]) > SUDDEN:  # a further change, with its own onset
+        faults.kinds[tag], faults.onsets[tag] = PROCESS, evidence.onsets[ABRUPT * tags + tag]
+    fresh = new_serial(faults)
+    for j in range(tags):
+        if faults.serials[j] == serial and (leads or j == tag):
+            faults.serials[j], faults.endings[j], faults.raised[j] = fresh, GREW, faults.departure[j]
+            faults.opened_at[j], faults.ages[j] = reading.time, min(faults.ages[j], tuning.SETTLING // 2)

@@ -1,0 +1,67 @@
+"""Whether a departure is still there. Calm records add up, and those that show it take away."""
+
+import math
+
+from monitor.detect import tuning
+from monitor.detect.evidence import Evidence, Reading
+from monitor.detect.faults import Faults
+from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, PEERS_LONG, PEERS_SHORT, SLOW
+from monitor.kernel.algebra import clip
+from monitor.kernel.compiler import compiled
+from monitor.model.level import Level
+
+QUIET = 0.6  # of the NOISE limit
+ANOTHER_STATE, ODD_STATE = 1.5, 2.0  # standard deviations of the expected value
+
+
+@compiled
+def shown(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> tuple[float, float]:
+    """How plainly this record shows the departure, and how plainly the last few do. Under 1 is calm."""
+    channel, size = faults.channels[tag], faults.size[tag]
+    limits, floor = evidence.limits[:, tag], reading.floors[tag]
+    if channel == NOISE:
+        lately = evidence.means[NOISE, tag] / (QUIET * max(limits[NOISE], floor))
+        return 2.0 if lately > 1 else 0.0, lately
+    slowest, pedestal, shared = min(limits[LONG], limits[SLOW], limits[FAST] / 2), 0.0, 0.0
+    if channel == JUMP:
+        pedestal = faults.pedestal[tag] * math.exp(-faults.ages[tag] * evidence.hurry / tuning.RECENT_SPAN)
+    elif channel >= PEERS_SHORT and not math.isnan(partial := reading.terms[PEERS_SHORT, tag]):
+        slowest, shared = min(slowest, limits[PEERS_LONG]), reading.scores[tag] - partial
+    release = max(tuning.RELEASE[0] * min(abs(size), limits[FAST]), tuning.RELEASE[1] * max(slowest, floor))
+    # A young model of a tag that wanders knows less and less of it, the longer it is kept from learning.
+    staleness = evidence.wander[tag] ** 2 * min(faults.ages[tag] / evidence.records[tag], 3.0)
+    release = max(release, min(release * (1 + tuning.STALENESS * staleness), tuning.MOST_RELEASE))
+    # The model's doubt must not pass for recovery, so it is left out.
+    sign = math.copysign(1.0, size)
+    now = sign * (reading.errors[tag] / reading.deviations[tag] - pedestal - shared)
+    if now > release:
+        faults.size[tag] += (sign * min(now, 2 * limits[FAST]) - size) / min(faults.ages[tag] + 1, 256)
+    return now / release, sign * (evidence.means[FAST, tag] - pedestal) / release
+
+
+@compiled
+def is_here(faults: Faults, level: Level, reading: Reading, tag: int, shows: bool) -> bool:
+    """Whether the unit runs as it did when the fault showed. In a stop or another mode, it may only hide."""
+    output, expected = tag - len(level.reliance), reading.expected[tag]
+    faults.runs[tag] = faults.runs[tag] + 1 if shows else 0
+    if faults.runs[tag] >= tuning.CONFIRMED:
+        faults.lowest[tag] = min(faults.lowest[tag], expected)
+        faults.highest[tag], faults.modes[tag] = max(faults.highest[tag], expected), faults.mode
+    if faults.modes[tag] != faults.mode:
+        return False
+    if output < 0:
+        return True
+    low, high, swing = faults.lowest[tag], faults.highest[tag], level.swing[output]
+    if not low - ODD_STATE * swing < level.middle[output] < high + ODD_STATE * swing:
+        return True  # it has shown only in an odd state, which may not come again for weeks
+    reach = ANOTHER_STATE * swing + 4 * reading.deviations[tag]
+    return bool(low - reach < expected < high + reach)
+
+
+@compiled
+def has_recovered(faults: Faults, evidence: Evidence, tag: int, now: float, here: bool) -> bool:
+    calm = clip(1 - now, 1.0)
+    faults.calm[tag] = max(faults.calm[tag] + (calm if here or calm < 0 else tuning.ELSEWHERE * calm), 0.0)
+    least, each, most = tuning.CALM
+    most = max(most / evidence.hurry, tuning.CALM_MOMENTS * evidence.moments[tag])
+    return bool(faults.calm[tag] > min(least / evidence.hurry + each * faults.ages[tag], most))

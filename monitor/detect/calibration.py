@@ -14,7 +14,7 @@ from monitor.detect.evidence import (
     reading_at,
     tally,
 )
-from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, PEERS_SHORT, SLOW
+from monitor.detect.tuning import FAST, JUMP, NOISE, PEERS_SHORT, SLOW
 from monitor.kernel.compiler import entry_point
 from monitor.kernel.packed import Counts, Matrix, Vector
 from monitor.model.moments import symmetric
@@ -22,7 +22,7 @@ from monitor.model.moments import symmetric
 NORMAL_CUBE = math.sqrt(8 / math.pi)  # E|z|³
 USUAL_INTERVAL = 10_000.0  # the `false_alert_interval` that the channels' limits stand for
 FIRST_LIMIT = 6.0  # σ; only clips the rehearsal
-BY_TAG = ("means", "limits", "staged_limits", "cubes", "recent", "usual_change", "last", "records", "weights")
+BY_TAG = "means limits staged_limits cubes wander_cubes recent usual_change last records weights"
 
 
 def set_pace(evidence: Evidence, microseconds: float) -> None:
@@ -41,7 +41,7 @@ def rehearse(evidence: Evidence, scores: Matrix, chosen: Counts) -> None:
     reading = new_reading(inputs + outputs, outputs)
     _rehearse(fresh.address, reading.address, np.ascontiguousarray(scores))
     fresh.means[FAST + 1 :] = 0.0
-    for name in BY_TAG:
+    for name in BY_TAG.split():
         getattr(evidence, name)[..., chosen] = getattr(fresh, name)[..., chosen]
     own = chosen[chosen >= inputs] - inputs
     evidence.peer_scatter[own], evidence.peer_scatter[:, own] = 0.0, 0.0
@@ -63,7 +63,7 @@ def stage(evidence: Evidence, experience: float, half_life: float, alert_interva
     """Put the staged limits into use, and stage new ones: a fault that creeps in must not widen its own."""
     evidence.limits[:] = evidence.staged_limits
     kept = 0.5 ** ((experience - evidence.staged_at) / min(8 * half_life, experience))
-    for tallies in (evidence.cubes, evidence.weights, evidence.peer_scatter):
+    for tallies in (evidence.cubes, evidence.wander_cubes, evidence.weights, evidence.peer_scatter):
         tallies *= kept
     evidence.staged_limits[:], evidence.staged_at = measure(evidence, alert_interval), experience
 
@@ -91,10 +91,10 @@ def measure(evidence: Evidence, alert_interval: float) -> Matrix:
     if len(evidence.peers) == 1:
         limits[PEERS_SHORT:] = np.inf
     patience = math.log(alert_interval) / math.log(USUAL_INTERVAL)
-    # What the slowest mean shares with the next is creep, and must not excuse creep.
-    evidence.wander[:] = spreads[LONG]
-    wander = np.sqrt(np.maximum(np.square(spreads[LONG]) - np.square(spreads[SLOW]), 0.0))
-    evidence.creep_limits[:] = np.hypot(tuning.CREEP[0], tuning.CREEP[1] * wander) * modesty[SLOW]
+    evidence.wander[:] = np.cbrt(evidence.wander_cubes / (NORMAL_CUBE * np.maximum(evidence.weights, 1e-9)))
+    evidence.creep_limits[:] = np.hypot(tuning.CREEP[0], tuning.CREEP[1] * evidence.wander) / _ripeness(
+        evidence
+    )
     evidence.peers[:] = _peers(evidence.peer_scatter, float(evidence.weights[inputs:].max()))
     widened: Matrix = limits * modesty * patience
     return widened
@@ -107,8 +107,13 @@ def caution(evidence: Evidence) -> Vector:
 
 def maturity(evidence: Evidence) -> Vector:
     """For each output, from 0 to 1. While it is low, a level moves because the model is young."""
-    ripeness: Vector = (1 + tuning.MODESTY * evidence.moments / np.maximum(evidence.records, 1.0)) ** -2
-    return ripeness[len(evidence.usual) :]
+    return np.square(_ripeness(evidence)[len(evidence.usual) :])
+
+
+def _ripeness(evidence: Evidence) -> Vector:
+    moments = np.square(evidence.wander) * 2 / evidence.rates[SLOW]
+    ripeness: Vector = 1 / (1 + tuning.MODESTY * moments / np.maximum(evidence.records, 1.0))
+    return ripeness
 
 
 def _peers(scatter: Matrix, records: float) -> Matrix:

@@ -14,7 +14,7 @@ A stop, a gap, a change of mode and a restart are no transitions.
 import math
 
 from monitor.detect import tuning
-from monitor.detect.evidence import ABRUPT, GRADUAL, ROUGH, Evidence, Reading, forget, worst_channel
+from monitor.detect.evidence import ABRUPT, GRADUAL, ROUGH, Evidence, Reading, forget, is_stop, worst_channel
 from monitor.detect.faults import (
     DRIFT,
     GREW,
@@ -131,8 +131,9 @@ def _begin(
     errors = evidence.errors[:, tag]
     roughness = max(abs(errors[0] - errors[1]), abs(errors[1] - errors[2])) / 2
     faults.kinds[tag], faults.onsets[tag], faults.channels[tag] = kind, onset, channel
-    faults.ages[tag] = faults.runs[tag] = faults.calm[tag] = 0
+    faults.ages[tag] = faults.runs[tag] = faults.stays[tag] = faults.calm[tag] = faults.swings[tag] = 0
     faults.departure[tag] = faults.average[tag] = departure
+    faults.deviation[tag] = reading.deviations[tag]
     faults.scatter[tag] = max(roughness * (channel == NOISE), reading.deviations[tag])
     faults.size[tag], faults.pedestal[tag] = evidence.means[channel, tag], evidence.recent[tag]
     faults.lowest[tag], faults.highest[tag], faults.modes[tag] = math.inf, -math.inf, faults.mode
@@ -148,11 +149,13 @@ def _follow(
     now, lately = shown(faults, evidence, reading, tag)
     here = is_here(faults, level, reading, tag, now > 1)
     reading.lessons[tag] = reading.scatters[tag] = math.nan
-    reading.shares[tag] = tuning.TALLY_WEIGHT if age < tuning.TALLY_RECORDS else 0.0
+    reading.shares[tag] = 0.0
     if here:
         _measure(faults, evidence, reading, tag)
     if has_recovered(faults, evidence, tag, now, here) and lately < 1:
         end_departure(faults, tag, RECOVERED)
+        if tag < inputs and is_stop(evidence, tag, faults.average[tag]):
+            evidence.stops[tag] = 1
         forget(evidence, tag)
     elif not faults.serials[tag]:
         if reading.time - faults.onsets[tag] >= wishes.lasting[tag] and (age == 1 or lately > 1):
@@ -169,9 +172,9 @@ def _measure(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> 
     faults.departure[tag] += surprise / span
     faults.scatter[tag] += (abs(surprise) + reading.deviations[tag] / 20 - faults.scatter[tag]) / span
     faults.average[tag] += (faults.departure[tag] - faults.average[tag]) / min(age, tuning.AVERAGE_SPAN)
-    # σ goes on being learned, about the departure. If the model was only too sure of itself, that ends it.
-    if age > tuning.SETTLING and faults.channels[tag] != NOISE:
-        reading.scatters[tag] = error - faults.average[tag]
+    # σ goes on being learned about the departure, up to a point: the model may only have been too sure.
+    if age > tuning.SETTLING and faults.channels[tag] != NOISE and not faults.swings[tag]:
+        reading.scatters[tag] = clip(error - faults.average[tag], 2 * faults.deviation[tag])
 
 
 @compiled
@@ -179,7 +182,7 @@ def _open(faults: Faults, reading: Reading, tag: int, inputs: int) -> None:
     first, stop = (0, inputs) if tag < inputs else (inputs, len(faults.ages))
     serial = _kin(faults, first, stop, faults.onsets[tag], reading.time)
     faults.serials[tag], faults.opened_at[tag] = serial or new_serial(faults), reading.time
-    faults.raised[tag], faults.deviation[tag] = faults.departure[tag], reading.deviations[tag]
+    faults.raised[tag] = faults.departure[tag]
     faults.alarms += 1
 
 
@@ -206,6 +209,8 @@ def _kin(faults: Faults, first: int, stop: int, onset: int, time: int) -> int:
 def _has_grown(faults: Faults, evidence: Evidence, reading: Reading, tag: int, direction: float) -> bool:
     departure, raised = faults.departure[tag], faults.raised[tag]
     material = max(evidence.limits[FAST, tag], reading.floors[tag]) * reading.deviations[tag]
+    if faults.swings[tag]:  # it has been on both sides, so only its size is news
+        raised = math.copysign(raised, departure)
     has_moved = abs(departure - raised) > max(tuning.GROWTH * abs(raised), material, 3 * faults.scatter[tag])
     is_worse = abs(departure) > (abs(raised) if departure * raised > 0 else material)
     return bool(has_moved and is_worse and departure * direction >= 0)
@@ -220,9 +225,12 @@ def _raise_again(faults: Faults, evidence: Evidence, reading: Reading, tag: int)
         if faults.serials[j] == serial:
             told = max(told, abs(faults.raised[j]) / faults.deviation[j])
             leads &= abs(faults.departure[j]) / faults.deviation[j] <= size
-    if departure * faults.size[tag] < 0 or faults.channels[tag] == NOISE:
+    faults.swings[tag] |= departure * faults.raised[tag] < 0
+    if faults.channels[tag] == NOISE:
         faults.size[tag], faults.channels[tag] = departure / reading.deviations[tag], FAST
-    faults.raised[tag] = faults.average[tag] = departure
+        faults.swings[tag] = 1
+    faults.raised[tag] = math.copysign(max(abs(departure), abs(faults.raised[tag])), departure)
+    faults.average[tag] = departure
     has_settled = faults.ages[tag] * evidence.hurry > tuning.SETTLING
     if not has_settled and not told < tuning.SEVERITY[1] < size / 1.5:
         return
@@ -231,5 +239,6 @@ def _raise_again(faults: Faults, evidence: Evidence, reading: Reading, tag: int)
     fresh = new_serial(faults)
     for j in range(tags):
         if faults.serials[j] == serial and (leads or j == tag):
-            faults.serials[j], faults.endings[j], faults.raised[j] = fresh, GREW, faults.departure[j]
+            faults.serials[j], faults.endings[j] = fresh, GREW
+            faults.raised[j] = faults.raised[j] if j == tag else faults.departure[j]
             faults.opened_at[j], faults.ages[j] = reading.time, min(faults.ages[j], tuning.SETTLING // 2)

@@ -15,6 +15,7 @@ from monitor.kernel.packed import Counts, Matrix, Packed, Vector, pointer_to
 COUNT = len(tuning.CHANNELS)
 ABRUPT, GRADUAL, ROUGH = range(3)  # the ways in which a fault can begin
 ABRUPT_SLACK, GRADUAL_SLACK = 1.5, 0.7  # σ: what Page's sums ignore while they date an onset
+STOPPED = 0.25  # of the way from zero to an input's usual value
 PEER_CLIP = 8.0
 PEER_STRIDE = 4  # records for each one that teaches how outputs err together
 
@@ -33,16 +34,18 @@ class Evidence(Packed):
 
     usual: Vector  # (l) each input's mean
     variance: Vector  # (l)
+    stops: Counts  # (l) 1 once it has fallen to zero and come back, which is then no news
     peers: Matrix  # (k, k) errors @ peers is each error less what the others predict
 
     # For the next limits.
     records: Vector  # (n) with none forgotten
     weights: Vector  # (n)
     cubes: Matrix  # (c, n) Σ |mean|³: a square would miss heavy tails, and a fourth power chase them
+    wander_cubes: Vector  # (n)
     peer_scatter: Matrix  # (k, k) upper triangle
     staged_limits: Matrix
     moments: Vector  # (n) records for each independent one
-    wander: Vector  # (n) σ: the spread of the LONG mean
+    wander: Vector  # (n) σ: the spread of the LONG mean about the SLOW one, which a slow creep leaves alone
     creep_limits: Vector  # (n) σ
     staged_at: float  # the model's experience
 
@@ -59,7 +62,7 @@ class Reading(Packed):
     floors: Vector  # the engineer's tolerance, in σ
     ratios: Vector  # of the worst channel to its limit
     sound: Vector  # 1 for a tag with a value and no fault
-    shares: Vector  # what the record counts towards each tag's limits
+    shares: Vector  # 1 for a tag whose limits may learn from the record
     lessons: Vector  # the errors that the level model may learn from
     scatters: Vector  # and those that its σ may
     clipped: Matrix  # (1, k)
@@ -75,7 +78,7 @@ def new_evidence(inputs: int, outputs: int) -> Evidence:
         tags,
         **dict.fromkeys(("means", "limits", "cubes", "staged_limits"), (COUNT, tags)),
         **dict.fromkeys(("peers", "peer_scatter"), (outputs, outputs)),
-        **dict.fromkeys(("usual", "variance"), inputs),
+        **dict.fromkeys(("usual", "variance", "stops"), inputs),
         rates=COUNT,
         errors=(3, tags),
         sums=(2, tags),
@@ -186,20 +189,28 @@ def worst_channel(evidence: Evidence, reading: Reading, tag: int, direction: flo
 
 @compiled
 def tally(evidence: Evidence, reading: Reading) -> None:
-    """Count the record towards the next limits, by its `shares`."""
-    shares, records, weights, sound = reading.shares, evidence.records, evidence.weights, reading.sound
+    """Count the record towards the next limits, of the tags with a share."""
+    shares, records, weights = reading.shares, evidence.records, evidence.weights
     usual_change, changes, noise_limits = evidence.usual_change, reading.terms[NOISE], evidence.limits[NOISE]
+    wander_cubes, long, slow = evidence.wander_cubes, evidence.means[LONG], evidence.means[SLOW]
     for c in range(COUNT):
         cubes, mean, limit = evidence.cubes[c], evidence.means[c], evidence.limits[c]
         for j in range(len(shares)):
             cubes[j] += shares[j] * min(abs(mean[j]), 1.2 * limit[j]) ** 3
     for j in range(len(shares)):
+        wander_cubes[j] += shares[j] * abs(long[j] - slow[j]) ** 3
         weights[j] += shares[j]
         records[j] += shares[j]
         change = min(changes[j], CLIP * noise_limits[j]) / min(records[j] + 1, tuning.USUAL_SPAN)
-        usual_change[j] += change if shares[j] == 1 and sound[j] else 0.0
+        usual_change[j] += change if shares[j] else 0.0
     if int(records[-1]) % PEER_STRIDE == 0:
         add_scatter(evidence.peer_scatter, 1.0, reading.clipped)
+
+
+@compiled
+def is_stop(evidence: Evidence, tag: int, departure: float) -> bool:
+    """Whether an input that is so far from its usual value is at about zero."""
+    return bool(abs(evidence.usual[tag] + departure) < STOPPED * abs(departure))
 
 
 @compiled

@@ -32,6 +32,9 @@ class Faults(Packed):
     opened_at: Counts
     modes: Counts  # in which it last showed
     runs: Counts  # records in a row in which it has
+    stays: Counts  # and in which the expected value has stayed near the anchor, too
+    anchor: Vector
+    swings: Counts  # 1 once it has been on both sides of the expected value
     calm: Vector
     departure: Vector  # lately
     average: Vector  # since it was raised

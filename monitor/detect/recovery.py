@@ -23,9 +23,10 @@ def shown(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> tup
         lately = evidence.means[NOISE, tag] / (QUIET * max(limits[NOISE], floor))
         return 2.0 if lately > 1 else 0.0, lately
     slowest, pedestal, shared = min(limits[LONG], limits[SLOW], limits[FAST] / 2), 0.0, 0.0
+    partial = reading.terms[PEERS_SHORT, tag]
     if channel == JUMP:
         pedestal = faults.pedestal[tag] * math.exp(-faults.ages[tag] * evidence.hurry / tuning.RECENT_SPAN)
-    elif channel >= PEERS_SHORT and not math.isnan(partial := reading.terms[PEERS_SHORT, tag]):
+    elif channel >= PEERS_SHORT and not math.isnan(partial):
         slowest, shared = min(slowest, limits[PEERS_LONG]), reading.scores[tag] - partial
     release = max(tuning.RELEASE[0] * min(abs(size), limits[FAST]), tuning.RELEASE[1] * max(slowest, floor))
     # A young model of a tag that wanders knows less and less of it, the longer it is kept from learning.
@@ -34,9 +35,12 @@ def shown(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> tup
     # The model's doubt must not pass for recovery, so it is left out.
     sign = math.copysign(1.0, size)
     now = sign * (reading.errors[tag] / reading.deviations[tag] - pedestal - shared)
+    lately = sign * (evidence.means[FAST, tag] - pedestal)
+    if faults.swings[tag] or lately < -limits[FAST]:  # far on the other side is no recovery
+        now, lately = abs(now), abs(lately)
     if now > release:
         faults.size[tag] += (sign * min(now, 2 * limits[FAST]) - size) / min(faults.ages[tag] + 1, 256)
-    return now / release, sign * (evidence.means[FAST, tag] - pedestal) / release
+    return now / release, lately / release
 
 
 @compiled
@@ -44,16 +48,19 @@ def is_here(faults: Faults, level: Level, reading: Reading, tag: int, shows: boo
     """Whether the unit runs as it did when the fault showed. In a stop or another mode, it may only hide."""
     output, expected = tag - len(level.reliance), reading.expected[tag]
     faults.runs[tag] = faults.runs[tag] + 1 if shows else 0
-    if faults.runs[tag] >= tuning.CONFIRMED:
+    faults.modes[tag] = faults.mode if faults.runs[tag] >= tuning.CONFIRMED else faults.modes[tag]
+    if faults.modes[tag] != faults.mode or output < 0:
+        return bool(faults.modes[tag] == faults.mode)
+    swing = level.swing[output]
+    if not shows or abs(expected - faults.anchor[tag]) > swing / 2:  # a run-down is no state
+        faults.anchor[tag], faults.stays[tag] = expected, 0
+    faults.stays[tag] += 1
+    if faults.stays[tag] > tuning.CONFIRMED:
         faults.lowest[tag] = min(faults.lowest[tag], expected)
-        faults.highest[tag], faults.modes[tag] = max(faults.highest[tag], expected), faults.mode
-    if faults.modes[tag] != faults.mode:
-        return False
-    if output < 0:
-        return True
-    low, high, swing = faults.lowest[tag], faults.highest[tag], level.swing[output]
+        faults.highest[tag] = max(faults.highest[tag], expected)
+    low, high = faults.lowest[tag], faults.highest[tag]
     if not low - ODD_STATE * swing < level.middle[output] < high + ODD_STATE * swing:
-        return True  # it has shown only in an odd state, which may not come again for weeks
+        return True  # it has shown in no state yet, or in an odd one that may not come again for weeks
     reach = ANOTHER_STATE * swing + 4 * reading.deviations[tag]
     return bool(low - reach < expected < high + reach)
 

@@ -187,7 +187,7 @@ def _judge(old: Judge, inputs: int, places: Counts) -> Judge:
     )
     others: dict[str, Counts | None] = {
         "onsets": onsets,
-        "usual variance": places[:inputs],
+        "usual variance stops": places[:inputs],
         "rates peers peer_scatter": None,
     }
     _carry(evidence, proof, {"*": places} | others)

@@ -155,12 +155,12 @@ class Group:
     ) -> Findings | None:
         """Run the compiled step over all rows, and between its runs do what it asks for."""
         keys = _NO_MODES if modes is None else np.fromiter(map(mode_key, modes), np.int64, len(modes))
-        row, found = 0, None
+        row, found, bench = 0, None, self._bench.address
         with OneThread():
             while True:
                 row = step_rows(
-                    self._bench.address, self._addresses, slots, keys, times, values, marks, numbers, row, muted,
-                )  # fmt: skip
+                    bench, self._addresses, slots, keys, times, values, marks, numbers, row, muted
+                )
                 if row == len(slots):
                     return found
                 slot, found = int(slots[row]), found or Findings()

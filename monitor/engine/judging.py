@@ -3,18 +3,18 @@
 import math
 
 from monitor.detect.departures import judge, review
-from monitor.detect.evidence import Evidence, Reading, evidence_at, gather, reading_at, tally
+from monitor.detect.evidence import Evidence, Reading, evidence_at, gather, is_stop, reading_at, tally
 from monitor.detect.faults import SOUND, faults_at, wishes_at
 from monitor.detect.sensors import sensors_at
 from monitor.detect.signals import ANGLE, PLAIN, in_units, signals_at, wrapped
 from monitor.detect.tuning import NOISE
 from monitor.engine.parts import CONDITIONS, EVIDENCE, FAULTS, LAPSES, LEVEL, MODEL, SENSORS, SIGNALS, Bench
 from monitor.engine.state import LEVEL_DUE, REVIEW, Progress, lapses_at, rules_at
-from monitor.kernel.algebra import clip
+from monitor.kernel.algebra import blend, clip, fill
 from monitor.kernel.compiler import compiled
 from monitor.kernel.packed import Counts
 from monitor.model.conditions import conditions_at, observe
-from monitor.model.innovation import filled_in
+from monitor.model.innovation import filled_in, uncertainty
 from monitor.model.level import doubt_errors, estimate_at, learn, level_at, predict
 from monitor.model.state import model_at, scratch_at
 
@@ -23,7 +23,8 @@ LEAP, LEAP_RECORDS = (
     3,
 )  # standard deviations: an input that moves so far at once must stay, to be believed
 CATCHING_UP = 5  # records after a gap, beyond the longest dead time, in which the taps are wrong
-GUESSED = 0.3  # the share of an input's effect that is in doubt while its value is a guess
+GUESSED = 2.0  # times the one-step model's uncertainty about a missing input, which leaves out its past
+LEAST_GUESSED = 0.1  # σ²: with more doubt from missing inputs, a record teaches an output nothing
 INPUT_MEMORY = 20_000.0  # records, of an input's usual value
 REVIEW_AGE = 48  # records into a fault of noise, when coarser rounding can be told from it
 
@@ -84,7 +85,7 @@ def _read_inputs(bench: Bench, parts: Counts) -> None:
         score = error / deviation if is_judged else math.nan
         if rules.has_setpoints and not math.isnan(score):  # it may follow a set-point wherever that goes
             score = clip(score, 1.5 * abs(scratch.levels[i]))
-        reading.scores[i] = score
+        reading.scores[i] = math.nan if evidence.stops[i] and is_stop(evidence, i, error) else score
 
 
 @compiled
@@ -135,10 +136,7 @@ def _read_outputs(bench: Bench, parts: Counts, is_sure: bool) -> None:
     for j in range(len(errors)):
         expected[j], deviations[j] = math.nan if unlearned[inputs + j] else linear[j], estimate.deviation[j]
         errors[j] = wrapped(values[j] - linear[j]) if types[j] == ANGLE else values[j] - linear[j]
-    for i in range(inputs):
-        if math.isnan(scratch.values[i]):
-            for j in range(len(errors)):
-                doubt[j] += (GUESSED * level.reliance[i, j] / deviations[j]) ** 2
+    _doubt_guesses(bench, parts)
     doubt_errors(level, estimate, errors, is_sure)
     is_judged = is_sure and not estimate.foreign
     for j in range(len(errors)):
@@ -146,9 +144,29 @@ def _read_outputs(bench: Bench, parts: Counts, is_sure: bool) -> None:
 
 
 @compiled
+def _doubt_guesses(bench: Bench, parts: Counts) -> None:
+    """A missing input is guessed from the outputs, so any fault of theirs makes the guess worthless."""
+    level, estimate, scratch = level_at(parts[LEVEL]), estimate_at(bench.estimate), scratch_at(bench.scratch)
+    guessed, variance = estimate.guessed, evidence_at(parts[EVIDENCE]).variance
+    fill(guessed, 0.0)
+    for i in range(len(variance)):
+        if math.isnan(scratch.values[i]) and variance[i] > 0:
+            share = GUESSED * uncertainty(model_at(parts[MODEL]), scratch, i) / math.sqrt(variance[i])
+            share = 1.0 if faults_at(parts[FAULTS]).departures else min(share, 1.0)
+            for j in range(len(guessed)):
+                guessed[j] += (share * level.reliance[i, j] / estimate.deviation[j]) ** 2
+    blend(estimate.doubt, 1.0, guessed, 1.0)
+
+
+@compiled
 def teach_level(bench: Bench, progress: Progress, parts: Counts, decay: float) -> None:
     level, evidence, reading = level_at(parts[LEVEL]), evidence_at(parts[EVIDENCE]), reading_at(bench.reading)
     inputs = len(evidence.usual)
+    guessed = estimate_at(bench.estimate).guessed
+    for j in range(len(guessed)):
+        if guessed[j] > LEAST_GUESSED:
+            reading.lessons[inputs + j] = reading.scatters[inputs + j] = math.nan
+            reading.shares[inputs + j] = 0.0
     tally(evidence, reading)
     _learn_inputs(evidence, reading)
     level.decay += decay
@@ -167,8 +185,7 @@ def teach_level(bench: Bench, progress: Progress, parts: Counts, decay: float) -
 def _learn_inputs(evidence: Evidence, reading: Reading) -> None:
     for i in range(len(evidence.usual)):
         if reading.shares[i]:
-            rate = reading.shares[i] / min(evidence.records[i], INPUT_MEMORY)
+            rate = 1 / min(evidence.records[i], INPUT_MEMORY)
             change = clip(reading.errors[i], 4 * reading.deviations[i])
-            if reading.sound[i]:
-                evidence.usual[i] += rate * change
-                evidence.variance[i] += rate * (change * change - evidence.variance[i])
+            evidence.usual[i] += rate * change
+            evidence.variance[i] += rate * (change * change - evidence.variance[i])

@@ -149,7 +149,7 @@ class Stream:
         return []
 
     def guarded(self, work: Callable[[], list[str]]) -> list[str]:
-        """A numerical failure restarts the present mode, and gives a notice. Any other error is a bug, and is raised."""
+        """A numerical failure restarts the present mode, with a notice. Any other error is a bug's."""
         try:
             return work()
         except NUMERICAL_FAILURES as error:

@@ -101,6 +101,15 @@ def filled_in(model: Model, scratch: Scratch, tag: int) -> float:
 
 
 @compiled
+def uncertainty(model: Model, scratch: Scratch, tag: int) -> float:
+    """The standard deviation of a missing value about that, were its own past known."""
+    for i in range(scratch.missing_count):
+        if scratch.missing[i] == model.present[tag]:
+            return 1 / float(scratch.triangle[i, i])
+    return 0.0
+
+
+@compiled
 def write_variates(model: Model, scratch: Scratch, variates: Vector) -> None:
     """z-scores of each leading pair: ζ₁ ~ N(0, 1 + λ), ζ₂ ~ N(0, 1) and ζ₁ − √λ ζ₂ ~ N(0, 1)."""
     for pair in range(LEADING_PAIRS):

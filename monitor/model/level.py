@@ -22,6 +22,7 @@ RARE, UNKNOWN = 4.0, 6.0  # times the usual leverage: conditions worth rememberi
 LEAST_UNKNOWN = 0.25  # leverage: fewer than four like records have been learned
 LEAST_DOUBTED = 4.0  # σ²: with less doubt, the output is trusted to follow its inputs there too
 GROSS, PROBATION = 10.0, 400  # σ, and records: after such an error there, σ itself must be learned again
+ROUGHEST = 0.1  # of an output's swing: the most that σ may then become
 NEARER = 0.65  # of a departure
 SETTLING = 16.0  # records in which the doubt from an error in unknown conditions falls by e
 
@@ -76,13 +77,14 @@ class Estimate(Packed):
     foreign: int
     deviation: Vector  # (k) σ
     doubt: Vector  # (k) added variance, in σ²
+    guessed: Vector  # (k) the part of it that is from missing inputs
 
 
 level_at, estimate_at = pointer_to(Level), pointer_to(Estimate)
 
 
 def new_estimate(size: int, outputs: int) -> Estimate:
-    return Estimate.zeros(features=size, white=size, linear=2 * outputs, deviation=outputs, doubt=outputs)
+    return Estimate.zeros(outputs, features=size, white=size, linear=2 * outputs)
 
 
 @compiled
@@ -121,8 +123,8 @@ def doubt_errors(level: Level, estimate: Estimate, errors: Vector, is_sure: bool
             elif probation[j]:
                 probation[j] -= 1
                 if not probation[j]:
-                    # Until σ is learned again, and no further than a model of so wide a swing may be off.
-                    shown = min(deviation[j] * math.sqrt(unsettled[j]), level.swing[j] / 10)
+                    # What was learned of σ meanwhile comes into use two stages on.
+                    shown = min(deviation[j] * math.sqrt(unsettled[j]), ROUGHEST * level.swing[j])
                     for typical in (level.typical, level.staged_typical):
                         typical[j] = max(typical[j], shown)
         doubt[j] += unsettled[j]
@@ -145,7 +147,8 @@ def learn(level: Level, conditions: Conditions, estimate: Estimate, errors: Vect
         row[j] = clip(errors[j], ERROR_CLIP * deviation[j] * math.sqrt(1 + doubt[j])) if has_error else 0.0
         # What the doubt accounts for is no part of σ.
         own = abs(scatters[j]) / math.sqrt(1 + max(doubt[j] - unsettled[j], 0.0))
-        surprise = ABSOLUTE * min(own, SIZE_CLIP * deviation[j]) - linear[outputs + j]
+        most = max(SIZE_CLIP * deviation[j], ROUGHEST * level.swing[j] if level.probation[j] else 0.0)
+        surprise = ABSOLUTE * min(own, most) - linear[outputs + j]
         row[outputs + j] = surprise if has_scatter else 0.0
         used[j] += has_error
         used[outputs + j] += has_scatter

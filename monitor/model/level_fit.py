@@ -125,9 +125,8 @@ def refit(level: Level, conditions: Conditions, trust: Vector) -> None:
     gradient += share * (block @ (in_use - learned))
     kept = 0.5**level.decay
     memory = np.where(seen > 0, max(kept**0.5 * (1 - 1.4 * count / level.experience), 0.5), 1.0)
-    level.merits[:] = memory * level.merits + _merits(
-        linear, curved, seen * (block @ linear), seen * (block @ curved), beyond_mean
-    )
+    merits = _merits(linear, curved, seen * (block @ linear), seen * (block @ curved), beyond_mean)
+    level.merits[:] = memory * level.merits + merits / (1 + level.unsettled)
 
     ridge = _ridge(len(block))
     old = factor.T @ factor - ridge

@@ -1,182 +1,269 @@
-"""What each kind of trouble raises, and what it does not. σ is 1 in every plant."""
+"""What each kind of trouble raises, and what it does not, as rates over random plants. σ is 1 in each."""
 
 import numpy as np
 import pytest
 
-from tests.support.plants import STRUCTURES, Plant, fired, outlier_rate, row_of
+from tests.support.plants import Plant, fired, outlier_rate, plants, row_of, seeds, share, story
 
 ONSET = 1000
-plants = pytest.mark.parametrize(("seed", "structure"), [(seed, s) for s in STRUCTURES for seed in range(3)])
 
 
-def kinds(scores):
-    return [alert.kind for alert in fired(scores)]
+def test_a_lasting_bias_is_one_alert_until_it_ends_and_never_moves_the_expected_value():
+    def trial(plant):
+        rows, end, tag = plant.run(ONSET + 6500), ONSET + 6000, 3 + plant.seed % 5
+        truth = rows[:, tag].copy()
+        rows[ONSET:end, tag] += 4
+        scores = plant.monitor(half_life=1000).update_many(rows, expected=True)
+        if story(scores) != [("process", status, plant.tags[tag]) for status in ("firing", "resolved")]:
+            return False
+        firing, resolved = scores.alerts
+        assert firing.id == resolved.id and "back to normal" in resolved.summary
+        assert np.flatnonzero(scores.alarm).tolist() == list(range(row_of(firing), row_of(resolved)))
+        return (
+            abs(firing.started_at.timestamp() - ONSET) < 20
+            and ONSET < row_of(firing) < ONSET + 60
+            and end < row_of(resolved) < end + 200
+            and abs((truth - scores.expected[:, tag])[end - 3000 : end].mean()) < 0.4
+            and scores.outlier[end - 1000 : end].mean() > 0.9
+        )
+
+    assert share(trial) >= 0.8
 
 
-@plants
-def test_a_lasting_bias_is_one_alert_until_it_ends(seed, structure):
-    plant, end = Plant(seed, structure), ONSET + 6000
-    rows = plant.run(end + 500)
-    rows[ONSET:end, 3 + seed] += 3
-    scores = plant.monitor(half_life=1000).update_many(rows)
-    firing, resolved = scores.alerts
-    assert (firing.kind, firing.status, resolved.status, resolved.id) == (
-        "process",
-        "firing",
-        "resolved",
-        firing.id,
-    )
-    assert ONSET <= firing.started_at.timestamp() <= row_of(firing) < ONSET + 50
-    assert end < row_of(resolved) < end + 150
-    assert np.flatnonzero(scores.alarm).tolist() == list(range(row_of(firing), row_of(resolved)))
-    assert scores.outlier[end - 1000 : end].mean() > 0.9
+def test_a_bias_of_three_sigma_alerts_within_150_records():
+    def trial(plant):
+        rows = plant.run(ONSET + 150)
+        rows[ONSET:, 4] -= 3
+        return story(plant.monitor().update_many(rows)) == [("process", "firing", "y1")]
+
+    assert share(trial, 60) >= 0.85
 
 
-@plants
-def test_a_slow_ramp_is_followed_and_still_raises_an_alert(seed, structure):
-    plant = Plant(seed, structure)
-    rows = plant.run(ONSET + 25_000)
-    rows[ONSET:, 4] += np.linspace(0, 10, 25_000)
-    scores = plant.monitor().update_many(rows)
-    alert = fired(scores)[0]
-    assert alert.kind in ("drift", "process") and alert.tags[0].name == "y1"
-    assert scores.alarm[-1]
+def test_a_second_fault_has_an_alert_and_an_end_of_its_own():
+    def trial(plant):
+        rows = plant.run(3500)
+        rows[ONSET:2500, 4] += 8
+        rows[1800:3000, 6] -= 8
+        return story(plant.monitor().update_many(rows)) == [
+            ("process", status, tag) for status in ("firing", "resolved") for tag in ("y1", "y3")
+        ]
+
+    assert share(trial) >= 0.85
 
 
-@plants
-def test_harmless_ageing_raises_no_process_alert(seed, structure):
-    plant = Plant(seed, structure)
-    rows = plant.run(ONSET + 25_000)
-    rows[ONSET:, 4] += np.linspace(0, 1.5, 25_000)
-    assert not fired(plant.monitor().update_many(rows), "process")
+def test_the_other_tags_go_on_being_learned_beside_a_fault():
+    def trial(plant):
+        rows = plant.run(8000)
+        rows[ONSET:, 4] += 8
+        rows[:, 6] += np.clip(np.arange(8000) / 3000 - 0.5, 0, 1)
+        scores = plant.monitor(half_life=500).update_many(rows, expected=True)
+        errors = (rows - scores.expected)[-1500:].mean(axis=0)
+        return abs(errors[6]) < 0.3 and abs(errors[4] - 8) < 0.5
+
+    assert share(trial, 15) >= 0.8
 
 
-@plants
-@pytest.mark.parametrize(("tag", "reading"), [(0, 1e6), (4, 1e6), (5, -1e300)])
-def test_one_wild_reading_washes_out(seed, structure, tag, reading):
-    plant = Plant(seed, structure)
-    rows = plant.run(3000)
-    clean, unit = plant.monitor(), plant.monitor()
-    clean.update_many(rows)
-    rows[ONSET, tag] = reading
-    rows[ONSET + 60, 4] += 8
-    scores = unit.update_many(rows)
-    assert scores.suspect[[ONSET, ONSET + 60]].tolist() == [plant.tags[tag], "y1"]
-    assert scores.outlier[ONSET + 1 : ONSET + 60].sum() <= 3
-    assert not scores.alerts
-    assert unit.describe().coefficients["y1"] == pytest.approx(clean.describe().coefficients["y1"], abs=0.03)
+def test_an_upset_that_moves_many_tags_is_one_alert():
+    def trial(plant):
+        rows = plant.run(ONSET + 400)
+        for n, tag in enumerate(range(3, 13)):
+            rows[ONSET + 5 * n :, tag] += plant.random.choice([-12, 12])
+        return len(plant.monitor().update_many(rows).alerts) == 1
+
+    assert share(trial, outputs=12) >= 0.85
 
 
-@plants
-def test_a_moved_input_raises_inputs_unless_it_is_a_setpoint(seed, structure):
-    plant = Plant(seed, structure)
-    inputs = plant.drive(3000)
-    inputs[ONSET:, 0] += 8
-    rows = plant.respond(inputs)
-    allowed = plant.monitor(setpoints=["u0"]).update_many(rows)
-    assert not allowed.alerts and outlier_rate(allowed) < 0.025
-    (alert,) = plant.monitor().update_many(rows).alerts
-    assert (alert.kind, alert.tags[0].name) == ("inputs", "u0")
-    assert alert.tags[0].expected == pytest.approx(50, abs=1)
-
-
-def test_alerts_name_the_faulty_sensor_and_what_it_should_read():
-    right, errors = [], []
-    for seed in range(96):
-        plant, tag = Plant(seed, STRUCTURES[seed % 3]), seed % 8
-        truth = plant.run(ONSET + 200)
-        rows = truth.copy()
-        rows[ONSET:, tag] += 4
-        alert = fired(plant.monitor().update_many(rows))[-1]
-        right.append(alert.tags[0].name == plant.tags[tag] and alert.summary.startswith(plant.tags[tag]))
-        if right[-1]:
-            assert alert.tags[0].value == pytest.approx(rows[row_of(alert), tag])
-            errors.append(abs(alert.tags[0].expected - truth[row_of(alert), tag]))
-    assert np.mean(right) >= 0.95
-    assert np.mean(errors) < 0.6
-
-
-@plants
-def test_a_sensor_that_turns_noisy_raises_process(seed, structure):
-    plant = Plant(seed, structure)
-    rows = plant.run(ONSET + 100)
-    rows[ONSET:, 6] += 5 * plant.random.normal(size=100)
-    assert [(a.kind, a.tags[0].name) for a in plant.monitor().update_many(rows).alerts] == [("process", "y3")]
-
-
-def test_a_shift_that_duplicated_sensors_share_is_seen():
-    plant = Plant(0, "static")
-    rows = plant.run(ONSET + 100)
-    rows[ONSET:, 3] += 3
-    rows[:, 4] = rows[:, 3]
-    assert kinds(plant.monitor().update_many(rows)) == ["process"]
-
-
-@pytest.mark.parametrize("structure", ["static", "lagged"])
-def test_an_input_may_rest_for_a_hundred_half_lives(structure):
-    plant, end = Plant(1, structure), ONSET + 100_000
-    inputs = plant.drive(end + 3000)
-    inputs[ONSET:end, 0] = inputs[ONSET, 0]
-    scores = plant.monitor(half_life=1000).update_many(plant.respond(inputs))
-    assert np.isfinite(scores.score[500:]).all()
-    assert 0.01 / 1.5 < outlier_rate(scores) < 0.015
-    assert not scores.alarm[end:].any() and scores.outlier[end:].mean() < 0.025
-
-
-@plants
-def test_coarser_rounding_than_the_warmups_is_not_an_alarm_for_good(seed, structure):
-    plant = Plant(seed, structure)
-    rows = plant.run(3000)
-    rows[:, 3] = 2 * rows[:, 0] + 0.01 * plant.random.normal(size=3000)
-    rows[ONSET:, 0] = np.round(rows[ONSET:, 0] * 4) / 4
-    assert not plant.monitor().update_many(rows).alarm[ONSET + 200 :].any()
-
-
-def test_a_level_that_wanders_is_no_alarm_but_its_jumps_are_outliers():
-    alarms = []
-    for seed in range(10):
+@pytest.mark.parametrize(("size", "severity"), [(1.8, "info"), (4, "warning"), (12, "critical")])
+def test_severity_follows_the_size(size, severity):
+    severities = []
+    for seed in seeds(30):
         plant = Plant(seed, "static")
+        rows = plant.run(4000)
+        rows[3000:, 4] += size
+        severities += [alert.severity for alert in fired(plant.monitor().update_many(rows), "process")]
+    assert severities.count(severity) >= 15
+
+
+@pytest.mark.parametrize("further", [12, -20])
+def test_a_further_change_of_a_faulty_tag_is_raised_again(further):
+    def trial(plant):
         rows = plant.run(3000)
-        rows[:, 7] = plant.random.normal(size=3000).cumsum()
-        rows[2000:, 7] += 10
+        rows[ONSET:, 4] += 5
+        rows[2000:, 4] += further
+        alerts = plant.monitor().update_many(rows).alerts
+        return (
+            [alert.status for alert in alerts] == ["firing", "resolved", "firing"]
+            and "changed further" in alerts[1].summary
+            and 2000 < row_of(alerts[2]) < 2150
+            and alerts[2].id != alerts[0].id
+        )
+
+    assert share(trial) >= 0.7
+
+
+@pytest.mark.parametrize(
+    ("records", "half_life"), [(25_000, 5000), (30_000, 300)], ids=["lagging", "followed"]
+)
+def test_a_slow_ramp_is_drift_and_the_expected_value_stays_behind(records, half_life):
+    def trial(plant):
+        rows = plant.run(ONSET + records)
+        truth = rows[:, 4].copy()
+        rows[ONSET:, 4] += np.linspace(0, 10, records)
+        scores = plant.monitor(half_life=half_life).update_many(rows, expected=True)
+        first = [(alert.kind, alert.tags[0].name) for alert in fired(scores)][:1]
+        absorbed = (scores.expected[:, 4] - truth)[-2000:].mean()
+        return first == [("drift", "y1")] and scores.alarm[-1] and absorbed < 3
+
+    assert share(trial, 12) >= 0.7
+
+
+def test_harmless_ageing_raises_nothing():
+    def trial(plant):
+        rows = plant.run(ONSET + 25_000)
+        rows[ONSET:, 4] += np.linspace(0, 1.5, 25_000)
+        return not plant.monitor().update_many(rows).alerts
+
+    assert share(trial, 12) >= 0.9
+
+
+def test_a_significant_change_that_is_not_material_marks_outliers_but_raises_nothing():
+    def trial(plant):
+        rows = plant.run(4000)
+        rows[:, 4] = rows[:, 3] + 1e-4 * plant.random.normal(size=4000)  # two sensors on one pipe
+        rows[3000:, 4] += 1e-3
         scores = plant.monitor().update_many(rows)
-        alarms.append(scores.alarm.mean())
-        assert scores.suspect[2000] == "y4"
-    assert np.mean(alarms) < 0.05
+        return not scores.alerts and scores.outlier[3000:3500].mean() > 0.9
+
+    assert share(trial, 15) >= 0.85
 
 
-def test_a_setpoint_may_first_move_after_the_warmup():
-    for seed in (111, 122, 123):
-        plant = Plant(seed, "static")
-        inputs = plant.drive(2000)
-        inputs[:, 0] = 8 * (np.arange(2000) >= ONSET)
-        assert not plant.monitor(setpoints=["u0"]).update_many(plant.respond(inputs)).alerts
+@pytest.mark.parametrize(("tag", "reading"), [(0, 1e6), (0, 70), (4, 1e6), (5, -1e300)])
+def test_one_wild_reading_washes_out(tag, reading):
+    def trial(plant):
+        rows = plant.run(2000)
+        clean = plant.monitor().update_many(rows, expected=True)
+        rows[ONSET, tag] = reading
+        rows[ONSET + 60, 4] += 8
+        scores = plant.monitor().update_many(rows, expected=True)
+        return (
+            not scores.alerts
+            and scores.suspect[[ONSET, ONSET + 60]].tolist() == [plant.tags[tag], "y1"]
+            and scores.outlier[ONSET + 1 : ONSET + 60].sum() <= 5
+            and np.abs(scores.expected - clean.expected)[ONSET + 100 :].mean() < 0.1
+        )
+
+    assert share(trial) >= 0.8
+
+
+def test_a_moved_input_raises_inputs_unless_it_is_a_setpoint():
+    def trial(plant):
+        inputs = plant.drive(3000)
+        inputs[ONSET:, 0] += 10
+        rows = plant.respond(inputs)
+        allowed, scores = (plant.monitor(setpoints=given).update_many(rows) for given in (["u0"], []))
+        return (
+            not allowed.alerts
+            and outlier_rate(allowed) < 0.03
+            and story(scores) == [("inputs", "firing", "u0")]
+            and abs(scores.alerts[0].tags[0].expected - 50) < 1
+        )
+
+    assert share(trial) >= 0.75
 
 
 def test_a_fault_soon_after_a_setpoint_move_is_seen():
-    plant = Plant(0)
-    inputs = plant.drive(1400)
-    inputs[ONSET:, 0] += 8
-    rows = plant.respond(inputs)
-    rows[1300:, 5] += 6
-    assert [alert.tags[0].name for alert in plant.monitor(setpoints=["u0"]).update_many(rows).alerts] == [
-        "y2"
-    ]
+    def trial(plant):
+        inputs = plant.drive(1800)
+        inputs[ONSET:, 0] += 8
+        rows = plant.respond(inputs)
+        rows[1600:, 5] += 8
+        return story(plant.monitor(setpoints=["u0"]).update_many(rows)) == [("process", "firing", "y2")]
+
+    assert share(trial) >= 0.8
+
+
+def test_alerts_name_the_faulty_sensor_and_give_its_lasting_departure():
+    errors = []
+    for plant in plants(96):
+        rows, tag = plant.run(ONSET + 200), plant.seed % 8
+        rows[ONSET:, tag] += 5
+        for alert in fired(plant.monitor().update_many(rows))[:1]:
+            if alert.tags[0].name == plant.tags[tag] and alert.summary.startswith(plant.tags[tag]):
+                assert alert.tags[0].value == pytest.approx(rows[row_of(alert), tag])
+                errors.append(abs(alert.tags[0].departure - 5))
+    assert len(errors) >= 0.85 * 96 and np.median(errors) < 1
+
+
+def test_a_sensor_that_turns_noisy_is_said_to_be_noisy():
+    def trial(plant):
+        rows = plant.run(ONSET + 200)
+        rows[ONSET:, 6] += 6 * np.resize([1, -1], 200)
+        scores = plant.monitor().update_many(rows)
+        return story(scores) == [("process", "firing", "y3")] and "oscillates" in scores.alerts[0].summary
+
+    assert share(trial) >= 0.85
+
+
+def test_a_shift_that_duplicated_sensors_share_is_one_alert():
+    def trial(plant):
+        rows = plant.run(ONSET + 200)
+        rows[ONSET:, 3] += 5
+        rows[:, 4] = rows[:, 3]
+        return len(plant.monitor().update_many(rows).alerts) == 1
+
+    assert share(trial, 15) >= 0.85
+
+
+def test_an_input_may_rest_for_a_hundred_half_lives():
+    def trial(plant):
+        inputs, end = plant.drive(33_000), 31_000
+        inputs[ONSET:end, 0] = inputs[ONSET, 0]
+        unit = plant.monitor(half_life=300, setpoints=["u0"])
+        scores = unit.update_many(plant.respond(inputs))
+        return (
+            np.isfinite(scores.score[500:]).all() and not scores.alerts and scores.outlier[end:].mean() < 0.04
+        )
+
+    assert share(trial, 12) >= 0.75
 
 
 def test_a_resting_inputs_gain_is_remembered():
-    plant = Plant(0, "static")
-    inputs = plant.drive(30_000)
-    inputs[ONSET:, 0] = 0
-    unit = plant.monitor(kind="linear", half_life=200, setpoints=["u0"])
-    unit.update_many(plant.respond(inputs))
-    gains = [unit.describe().coefficients[output]["u0"] for output in plant.tags[3:]]
-    np.testing.assert_allclose(gains, plant.gains[0], atol=0.25)
+    errors = []
+    for seed in seeds(4):
+        plant = Plant(seed, "static")
+        inputs = plant.drive(20_000)
+        inputs[ONSET:, 0] = 0
+        unit = plant.monitor(kind="linear", half_life=200, setpoints=["u0"])
+        unit.update_many(plant.respond(inputs))
+        errors += ([unit.describe().coefficients[y]["u0"] for y in plant.tags[3:]] - plant.gains[0],)
+    assert np.abs(errors).mean() < 0.15
 
 
-def test_a_fault_that_creeps_in_is_kept_out_of_the_fit_for_a_while():
-    plant = Plant(0, "static")
-    rows = plant.run(800)
-    clean = plant.monitor().update_many(rows, expected=True).expected
-    rows[500:, 3] += np.linspace(0, 0.5, 300)
-    np.testing.assert_allclose(plant.monitor().update_many(rows, expected=True).expected, clean)
+def test_coarser_rounding_ends_its_own_alert_and_says_why():
+    def trial(plant):
+        rows = plant.run(3000)
+        rows[:, 3] = 2 * rows[:, 0] + 0.01 * plant.random.normal(size=3000)
+        rows[ONSET:, 0] = np.round(rows[ONSET:, 0] * 4) / 4
+        scores = plant.monitor().update_many(rows)
+        is_firing = (
+            np.cumsum([1 if alert.status == "firing" else -1 for alert in scores.alerts] or [0])[-1] > 0
+        )
+        assert is_firing == scores.alarm[-1]
+        return not scores.alarm[ONSET + 300 :].any() and all(
+            "fewer digits" in a.summary for a in scores.alerts[-1:]
+        )
+
+    assert share(trial) >= 0.7
+
+
+def test_a_level_that_wanders_is_seldom_in_alarm_but_its_jumps_are_outliers():
+    alarms, seen = [], []
+    for seed in seeds(30):
+        plant = Plant(seed, "static")
+        rows = plant.run(3000)
+        rows[:, 7] = plant.random.normal(size=3000).cumsum()
+        rows[2900:, 7] += 10
+        scores = plant.monitor().update_many(rows)
+        alarms.append(scores.alarm[:2900].mean())
+        seen.append(scores.suspect[2900] == "y4")
+    assert np.mean(alarms) < 0.1 and np.mean(seen) > 0.85

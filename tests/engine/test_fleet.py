@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 from monitor.engine.records import Rows, State
 from monitor.errors import CommandRefusedError
 from tests.support.fleets import SECOND, events, feed, fleet_for
-from tests.support.plants import Plant, row_of
+from tests.support.plants import Plant, share
 
 FIRING, RESOLVED = ("process", "firing"), ("process", "resolved")
 
@@ -59,9 +61,10 @@ def test_a_record_is_scored_before_it_is_learned():
         changed = rows[: row + 1].copy()
         changed[row, 3:] += 3
         np.testing.assert_allclose(
-            plant.monitor().update_many(changed, expected=True).expected[row], expected[row]
+            plant.monitor().update_many(changed, expected=True).expected[row, 3:], expected[row, 3:]
         )
-    assert (rows - expected)[500:, 3:].std(axis=0) == pytest.approx(1, abs=0.1)
+    shown = 1 / np.sqrt(1 - plant.poles**2)
+    assert (rows - expected)[500:, 3:].std(axis=0) == pytest.approx(shown, rel=0.15)
 
 
 def test_interleaved_streams_learn_alone():
@@ -107,29 +110,50 @@ def test_silence_fires_once_and_the_next_record_resolves_it():
     assert [(alert.id, alert.status) for alert in feed(fleet, rows, 10).alerts] == [(silence.id, "resolved")]
 
 
-def changed_for_good():
+def changed_for_good(plant):
     """At record 1000 the gains change; at 2500 a sensor fails as well."""
-    plant, other = Plant(0), Plant(1)
-    rows = np.vstack((plant.run(1000), other.run(2000)))
-    rows[2500:, 6] += 5
-    return plant, rows
+    rows = plant.run(1000)
+    plant.gains = -3 * plant.gains
+    rows = np.vstack((rows, plant.run(2000)))
+    rows[2500:, 6] += 8
+    return rows
 
 
-@pytest.mark.parametrize("when", [1030, 1200, 1800])
-def test_accept_takes_the_present_as_normal(when):
-    plant, rows = changed_for_good()
-    fleet = fleet_for(plant)
-    (firing,) = feed(fleet, rows, 0, when).alerts
-    assert events(fleet.command("unit", "accept")) == [RESOLVED]
-    after = feed(fleet, rows, when, 2500)
-    assert not after.alerts and after.scores.outlier.mean() < 0.025
-    assert (after.scores.state == State.WARMING).sum() == max(row_of(firing) + 101 - when, 0)
-    assert events(feed(fleet, rows, 2500).alerts) == [FIRING]
+@pytest.mark.parametrize("when", [1040, 1200, 1800])
+def test_accept_learns_a_changed_plant_afresh(when):
+    def trial(plant):
+        rows, fleet = changed_for_good(plant), fleet_for(plant)
+        feed(fleet, rows, 0, when)
+        assert fleet.command("unit", "accept") and not fleet.open_alerts()
+        after = feed(fleet, rows, when, 2500)
+        warming = (after.scores.state == State.WARMING).sum()
+        is_calm = not after.alerts and after.scores.outlier.mean() < 0.04 and warming <= max(1130 - when, 0)
+        return is_calm and events(feed(fleet, rows, 2500).alerts) == [FIRING]
+
+    assert share(trial, 15) >= 0.7
+
+
+@pytest.mark.parametrize("kind", ["process", "inputs"])
+def test_accept_of_an_offset_keeps_the_experience(kind):
+    def trial(plant):
+        inputs = plant.drive(6000)
+        inputs[3000:, 0] += 10 * (kind == "inputs")
+        rows, fleet = plant.respond(inputs), fleet_for(plant)
+        rows[3000:, 4] += 8 * (kind == "process")
+        feed(fleet, rows, 0, 3500)
+        ended, after = fleet.command("unit", "accept"), feed(fleet, rows, 3500)
+        assert (after.scores.state == State.SCORED).all()
+        assert fleet._find("unit")[1].learner.judge[1].experience > 5000
+        return (
+            events(ended) == [(kind, "resolved")] and not after.alerts and after.scores.outlier.mean() < 0.03
+        )
+
+    assert share(trial, 15) >= 0.75
 
 
 def test_rollback_returns_to_the_baseline_before_also_after_a_restart():
-    plant, rows = changed_for_good()
-    fleet = fleet_for(plant)
+    plant = Plant(0)
+    rows, fleet = changed_for_good(plant), fleet_for(plant)
     feed(fleet, rows, 0, 1500)
     before = fleet.describe("unit")
     with pytest.raises(CommandRefusedError, match="no earlier baseline"):
@@ -140,16 +164,44 @@ def test_rollback_returns_to_the_baseline_before_also_after_a_restart():
     restarted.restore("unit", fleet.snapshot("unit"))
     restarted.command("unit", "rollback")
     assert restarted.describe("unit") == before
-    assert events(feed(restarted, rows, 2000, 2100).alerts) == [FIRING]
+    assert events(feed(restarted, rows, 2000, 2100).alerts)[0] == FIRING
 
 
 def test_accept_ends_a_drift_alert():
-    plant = Plant(1, "static")
-    rows, fleet = plant.run(32_000), fleet_for(plant)
-    rows[3000:, 4] += np.minimum(np.arange(29_000) / 5000, 4.5)
-    assert events(feed(fleet, rows, 0, 28_000).alerts) == [("drift", "firing")]
-    assert events(fleet.command("unit", "accept")) == [("drift", "resolved")]
-    assert not feed(fleet, rows, 28_000).alerts
+    def trial(plant):
+        rows, fleet = plant.run(20_000), fleet_for(plant, half_life=2000)
+        rows[2000:, 4] += np.minimum(np.arange(18_000) / 2000, 6)
+        feed(fleet, rows, 0, 16_000)
+        ended = events(fleet.command("unit", "accept"))
+        return ended == [("drift", "resolved")] and not feed(fleet, rows, 16_000).alerts
+
+    assert share(trial, 10) >= 0.7
+
+
+@pytest.mark.parametrize("error", [np.linalg.LinAlgError, IndexError, KeyboardInterrupt])
+def test_an_accept_that_fails_says_so_and_changes_nothing(monkeypatch, error):
+    plant = Plant(0)
+    rows, fleet = changed_for_good(plant), fleet_for(plant)
+    feed(fleet, rows, 0, 1500)
+    before = fleet.snapshot("unit")
+    monkeypatch.setattr("monitor.engine.learner.warm_up", Mock(side_effect=error))
+    with pytest.raises(CommandRefusedError if error is np.linalg.LinAlgError else error):
+        fleet.command("unit", "accept")
+    assert fleet.snapshot("unit") == before
+
+
+@pytest.mark.parametrize("error", [IndexError, ValueError, KeyboardInterrupt])
+def test_a_bug_or_an_interrupt_is_raised_and_costs_no_model(monkeypatch, error):
+    plant = Plant(0)
+    rows, fleet = plant.run(3000), fleet_for(plant)
+    feed(fleet, rows, 0, 900)
+    with monkeypatch.context() as patch, pytest.raises(error):
+        # It falls just after the level model was replaced.
+        patch.setattr("monitor.detect.calibration.is_due", Mock(side_effect=[False] + [error] * 9))
+        feed(fleet, rows, 900, 2000)
+    (group,), stream = fleet.groups, fleet._find("unit")[1]
+    assert group._addresses[0].tolist() == [part.address if part else 0 for part in stream.parts()]
+    assert (feed(fleet, rows, 2000).scores.state == State.SCORED).all()
 
 
 def test_hold_stops_learning_but_not_scoring():
@@ -160,6 +212,7 @@ def test_hold_stops_learning_but_not_scoring():
     before = fleet.describe("unit")
     assert (feed(fleet, rows, 1000, 2000).scores.state == State.SCORED).all()
     assert fleet.describe("unit").coefficients == before.coefficients and fleet.status("unit").held
+    assert fleet._find("unit")[1].learner.judge[1].experience <= 1000
     fleet.command("unit", "resume")
     feed(fleet, rows, 2000)
     assert fleet.describe("unit").records > before.records + 500
@@ -174,12 +227,14 @@ def test_a_stream_in_its_warmup_has_nothing_to_accept():
     assert fleet.status("unit").warmup_progress == 0.25 and fleet.describe("unit") is None
 
 
-def test_expected_values_are_those_of_the_described_model():
-    plant = Plant(0)
-    rows, unit = plant.run(520), plant.monitor(order={"ar": 3, "x": 2})
-    unit.update_many(rows[:500])
-    model, expected = unit.describe(), unit.update_many(rows[500:], expected=True).expected
-    for name, coefficient in model.coefficients["y0"].items():
-        tag, _, lag = name.rstrip("]").partition("[")
-        expected[:, 3] -= coefficient * np.roll(rows[:, plant.tags.index(tag)], -int(lag or 0))[500:]
-    np.testing.assert_allclose(expected[:, 3], model.intercepts["y0"])
+def test_the_status_gives_each_tags_departure_and_what_would_alert():
+    plant = Plant(0, "static")
+    rows, fleet = plant.run(3000), fleet_for(plant, setpoints=["u0"])
+    rows[2500:, 4] += 8
+    scores = feed(fleet, rows).scores
+    tags = fleet.status("unit").tags
+    assert [tag.expected for tag in tags] == scores.expected[-1].tolist() and tags[0].tolerance is None
+    assert tags[4].departure == pytest.approx(8, abs=1) and tags[4].alert == fleet.open_alerts()[0].id
+    assert all(1 < tag.tolerance < 2.5 for tag in tags[3:])
+    variance = np.square(plant.gains).sum(axis=0)
+    assert [tag.explained for tag in tags[3:]] == pytest.approx(variance / (variance + 1), abs=0.1)

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from monitor.engine.records import State
 from monitor.engine.snapshot import FORMAT
 from monitor.errors import SnapshotError
+from monitor.kernel.packed import Packed, Vector
+from tests.engine.stories import NAMES, story
 from tests.support.fleets import events, feed, fleet_for
 from tests.support.plants import Plant
 
@@ -32,7 +34,7 @@ def stored():
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_every_released_format_opens_whole(version):
+def test_an_alert_and_the_rollback_baseline_open_from_every_format(version):
     plant, rows, live = alarmed()
     fleet = fleet_for(plant)
     assert fleet.restore("unit", (FIXTURES / f"format-{version}.bin").read_bytes()) == ([], [])
@@ -44,6 +46,38 @@ def test_every_released_format_opens_whole(version):
     assert [(alert.id, alert.status) for alert in outcome.alerts] == [(firing.id, "resolved")]
     assert outcome.scores.outlier[:100].all() and outcome.scores.outlier[200:].mean() < 0.05
     assert fleet.command("unit", "rollback") == []
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize("name", NAMES)
+def test_a_stream_in_any_state_goes_on_from_every_format(name, version):
+    told = story(name)
+    fleet = told.fleet()
+    assert fleet.restore("unit", (FIXTURES / f"format-{version}-{name}.bin").read_bytes()) == ([], [])
+    standing = {alert.id for alert in fleet.open_alerts()}
+    assert bool(standing) == (name not in ("warming", "modes"))
+    meanwhile = told.feed(fleet, told.stored_at, told.stored_at + 500)
+    assert (meanwhile.scores.state == State.WARMING).sum() == 200 * (name == "warming")
+    assert not meanwhile.alerts
+    told.rows[-100:, 2] += 10
+    *ended, fresh = told.feed(fleet, told.stored_at + 500).alerts
+    assert {(alert.id, alert.status) for alert in ended} == {(id_, "resolved") for id_ in standing}
+    assert (fresh.kind, fresh.status, fresh.tags[0].name) == ("process", "firing", "y0")
+
+
+def test_fields_are_read_by_name():
+    class Earlier(Packed):
+        gone: float
+        values: Vector
+        count: int
+
+    class Later(Packed):
+        count: int
+        added: float
+        values: Vector
+
+    later = Later.load(Earlier.schema, Earlier.of(gone=1.5, values=[2.0, 3.0], count=7).block.data)
+    assert (later.count, later.added, later.values.tolist()) == (7, 0.0, [2.0, 3.0])
 
 
 @settings(max_examples=300)
@@ -78,7 +112,7 @@ def test_changed_thresholds_keep_the_model_and_take_effect(stored):
     assert 0.1 < outcome.scores.outlier[200:].mean() < 0.3
 
 
-@pytest.mark.parametrize("change", [{"outputs": ["y1", "y0"]}, {"order": {"ar": 3}}, {"kind": "linear"}])
+@pytest.mark.parametrize("change", [{"outputs": ["a", "b"]}, {"order": {"ar": 3}}, {"kind": "linear"}])
 def test_a_changed_structure_restarts_the_stream_and_resolves_its_alerts(stored, change):
     plant, rows, snapshot = stored
     fleet = fleet_for(plant, **change)

@@ -3,7 +3,7 @@ import pytest
 
 from monitor.engine.records import State
 from tests.support.fleets import events, feed, fleet_for
-from tests.support.plants import STRUCTURES, Plant
+from tests.support.plants import STRUCTURES, Plant, share
 
 DAY = 86_400
 
@@ -72,7 +72,7 @@ def test_an_off_unit_is_neither_scored_nor_learned():
     outcome = feed(fleet, rows)
     assert np.flatnonzero(outcome.scores.state == State.OFF).tolist() == list(range(1000, 2025))
     assert events(outcome.alerts) == [("process", "firing"), ("process", "resolved")]
-    assert "off" in outcome.alerts[1].summary and outcome.scores.outlier[2025:].mean() < 0.03
+    assert outcome.scores.alarm[1000:2025].all() and outcome.scores.outlier[2025:].mean() < 0.03
     assert fleet.describe("unit").records < 2000
 
 
@@ -85,6 +85,17 @@ def test_each_mode_has_a_model_of_its_own():
     assert (outcome.scores.state == State.WARMING).sum() == 1000
     assert events(outcome.alerts) == [("process", "firing")] and outcome.scores.outlier[:5800].mean() < 0.02
     assert fleet.status("unit").mode == "B"
+
+
+def test_a_change_of_mode_does_not_end_an_alert():
+    def trial(plant):
+        rows, grades = plant.run(6000), np.arange(6000) // 300 % 2
+        rows[:, 3:] += 30 * grades[:, None]
+        rows[3100:, 5] += 8 * (1 - grades[3100:])
+        outcome = feed(fleet_for(plant, mode_field="grade"), rows, modes=["AB"[grade] for grade in grades])
+        return events(outcome.alerts) == [("process", "firing")]
+
+    assert share(trial, 12) >= 0.8
 
 
 def test_modes_beyond_the_limit_are_skipped():

@@ -1,5 +1,5 @@
 import math
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
 import pytest
@@ -49,6 +49,33 @@ def test_power_models_speak_in_the_tags_own_units():
         1.2, abs=0.02
     )
     assert alert.started_at == start + timedelta(minutes=700) and scores[600].state == "scored"
+
+
+def test_times_may_be_of_any_kind():
+    plant, seconds = Plant(0), 1_772_352_000 + 60 * np.arange(800)
+    rows = plant.run(800)
+    rows[700:, 4] += 10
+    stamps = [datetime.fromtimestamp(second, timezone(timedelta(hours=2))) for second in seconds]
+    alerts = plant.monitor().update_many(rows, seconds.astype("datetime64[s]")).alerts
+    assert stamps[700] < alerts[0].time < stamps[720]
+    for times in (seconds, seconds + 0.0, stamps):
+        assert plant.monitor().update_many(rows, times).alerts == alerts
+    unit, records = plant.monitor(), [dict(zip(plant.tags, row, strict=True)) for row in rows]
+    assert [
+        a for pair in zip(records, seconds.tolist(), strict=True) for a in unit.update(*pair).alerts
+    ] == alerts
+    with pytest.raises(ValueError, match="seconds since 1970"):
+        plant.monitor().update_many(rows, seconds * 1000)
+
+
+def test_a_monitor_goes_on_from_what_it_saved():
+    plant = Plant(0)
+    rows, first, second = plant.run(1500), plant.monitor(), plant.monitor()
+    first.update_many(rows[:1000])
+    second.load(saved := first.save())
+    np.testing.assert_array_equal(first.update_many(rows[1000:]).score, second.update_many(rows[1000:]).score)
+    with pytest.raises(ValueError, match="does not fit"):
+        plant.monitor(kind="linear").load(saved)
 
 
 def test_mistakes_are_named():

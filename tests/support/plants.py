@@ -1,5 +1,6 @@
 """Random linear plants with known noise, for tests of what the monitor should and should not notice."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,20 @@ from monitor import Monitor
 
 WARMUP = 500
 STRUCTURES = ("static", "lagged", "settling")
+
+
+def seeds(count):
+    """Tests of detection state rates, so any other SEED_SHIFT must pass too."""
+    return range(shift := int(os.environ.get("SEED_SHIFT", 0)), shift + count)
+
+
+def plants(count, **keys):
+    return [Plant(seed, STRUCTURES[seed % 3], **keys) for seed in seeds(count)]
+
+
+def share(trial, count=30, **keys):
+    """Of random plants, on which `trial` comes out true."""
+    return np.mean([bool(trial(plant)) for plant in plants(count, **keys)])
 
 
 def smooth(noise, pole):
@@ -61,6 +76,10 @@ class Plant:
 
 def fired(scores, *kinds):
     return [a for a in scores.alerts if a.status == "firing" and (not kinds or a.kind in kinds)]
+
+
+def story(scores):
+    return [(alert.kind, alert.status, alert.tags[0].name) for alert in scores.alerts]
 
 
 def row_of(alert):

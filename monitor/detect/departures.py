@@ -154,7 +154,10 @@ def _follow(
         _measure(faults, evidence, reading, tag)
     if has_recovered(faults, evidence, tag, now, here) and lately < 1:
         end_departure(faults, tag, RECOVERED)
-        if tag < inputs and is_stop(evidence, tag, faults.average[tag]):
+        if abs(faults.size[tag]) < tuning.MARGINAL * evidence.limits[faults.channels[tag], tag]:
+            for c in range(len(evidence.cubes)):
+                evidence.cubes[c, tag] *= tuning.FORGIVENESS**3
+        if tag < inputs and is_stop(evidence, tag, faults.raised[tag]):
             evidence.stops[tag] = 1
         forget(evidence, tag)
     elif not faults.serials[tag]:

@@ -29,9 +29,6 @@ def shown(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> tup
     elif channel >= PEERS_SHORT and not math.isnan(partial):
         slowest, shared = min(slowest, limits[PEERS_LONG]), reading.scores[tag] - partial
     release = max(tuning.RELEASE[0] * min(abs(size), limits[FAST]), tuning.RELEASE[1] * max(slowest, floor))
-    # A young model of a tag that wanders knows less and less of it, the longer it is kept from learning.
-    staleness = evidence.wander[tag] ** 2 * min(faults.ages[tag] / evidence.records[tag], 3.0)
-    release = max(release, min(release * (1 + tuning.STALENESS * staleness), tuning.MOST_RELEASE))
     # The model's doubt must not pass for recovery, so it is left out.
     sign = math.copysign(1.0, size)
     now = sign * (reading.errors[tag] / reading.deviations[tag] - pedestal - shared)

@@ -37,12 +37,14 @@ PEER_SHRINKAGE = 0.1  # the tightest relations between outputs are also the most
 MODESTY = 7.0  # limits are doubled while a tag has shown only this many independent moments
 CAUTION = (8.0, 0.5)  # new conditions count as known after so many records and so many such moments
 STAGE_SHARE, LONGEST_STAGE = 0.1, 3300.0  # of the experience: limits come into use one or two stages late
+# Faults do not count towards the limits, which could then only shrink. So one that ends by itself, never
+# having been more than MARGINAL limits, widens its tag's spreads.
+MARGINAL, FORGIVENESS = 2.0, 1.15
 
 CREEP = (3.0, 20.0)  # drift: σ, and times how far the tag's level wanders by itself
 GRADUAL = 256  # records from onset to alert, beyond which a fault is a drift
 
 RELEASE = (0.35, 0.9)  # a record is calm under this share of the fault's size, and of the slowest limit
-STALENESS, MOST_RELEASE = 20.0, 4.5  # how fast that grows while a wandering tag is not learned; and to what σ
 CALM = (12.0, 0.3, 80.0)  # calm records that end a fault: the least, more for each of its own, the most
 CALM_MOMENTS = 0.5  # the most is so many of the tag's independent moments, if that is more
 ELSEWHERE = 0.02  # what a calm record counts in a state or mode in which the fault has never shown

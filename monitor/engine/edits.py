@@ -174,11 +174,6 @@ def _judge(old: Judge, inputs: int, places: Counts) -> Judge:
     _carry(chosen, known, {"*": outputs, "in_use learned former": columns, _PENDING: None})
     features = features_of(before, memory)
     conditions, level = level_fit.carried_over(chosen, features, conditions, len(before.taps))
-    # What a dropped input explained is now error.
-    lost = (features @ chosen.in_use - features_of(conditions, conditions.memory) @ level.in_use)[
-        :, : len(outputs)
-    ]
-    level_fit.widen(level, np.hypot(level.typical, lost.std(axis=0)))
 
     evidence = new_evidence(inputs, len(outputs))
     evidence.limits[:] = evidence.staged_limits[:] = np.inf

@@ -81,7 +81,9 @@ class Learner:
         assert self.judge is not None
         conditions, level, evidence = self.judge
         level_fit.refit(level, conditions, calibration.maturity(evidence))
-        if level.foreign or level.experience >= level.derive_at:
+        has_learned_a_state = level.is_learning_a_state and not level.probation.any()
+        level.is_learning_a_state = bool(level.probation.any())
+        if level.foreign or has_learned_a_state or level.experience >= level.derive_at:
             conditions, level = level_fit.rederived(level, conditions)
             self.judge = conditions, level, evidence
         if calibration.is_due(evidence, level.experience):

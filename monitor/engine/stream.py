@@ -84,6 +84,7 @@ class Stream:
         if mode not in self.learners and len(self.learners) < MOST_MODES:
             self.learners[mode] = Learner.new(self.settings)
         self.mode, self.progress.mode, self.progress.broken = mode, mode_key(mode), 1
+        self.faults.runs[:] = 0
         if (entered := self.learner) and entered.model and self.faults.departures and entered.sample is None:
             entered.start_sample(self.settings)
 

@@ -52,6 +52,7 @@ class Level(Packed):
     creeping_since: Counts  # (k) times
     weight: float
     experience: float  # records, with none forgotten
+    is_learning_a_state: int  # some output was on probation at the last refit
     derive_at: float  # the experience at which z is derived again
 
     # The records since the last refit.

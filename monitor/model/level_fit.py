@@ -206,6 +206,12 @@ def carried_over(
     mapping[:, 0] = np.arange(len(mapping)) == 0  # exactly, for outputs with a large offset
     for name in ("learned", "in_use", "staged", "former"):
         getattr(level, name)[:] = mapping @ getattr(old, name)
+    # What the new z cannot say of the old model is error, until σ is learned again. Each record is left out.
+    leverages = np.einsum("ij,ji->i", z, np.linalg.solve(scatter + 0.1 * _ridge(len(scatter)), weighed))
+    lost = (before @ old.in_use - z @ level.in_use)[:, : len(old.typical)] / (1.1 - leverages[:, None])
+    lost = np.sqrt(weighed[0] @ np.square(lost) / weighed[0].sum())
+    for typical in (level.typical, level.staged_typical):
+        np.maximum(typical, 3 * lost, out=typical)
     # The new features have yet to be learned, so the model gives up half of its certainty.
     _install(level, conditions, scatter * (max(old.weight / 2, LEAST_WEIGHT) / len(z)) + _ridge(len(scatter)))
     _clear(level)

@@ -64,7 +64,7 @@ def test_a_byte_order_mark_and_windows_line_ends_change_nothing(tmp_path):
 def keys_of(annotation):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         for name, field in annotation.model_fields.items():
-            yield name
+            yield field.alias or name
             yield from keys_of(field.annotation)
     for argument in getattr(annotation, "__args__", ()):
         yield from keys_of(argument)

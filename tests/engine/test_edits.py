@@ -30,7 +30,7 @@ def edited(plant, rows, inputs, outputs):
 @pytest.mark.parametrize("edit", EDITS)
 def test_the_other_tags_keep_their_models_and_their_alerts(edit):
     def trial(plant):
-        plant.gains[2] /= 3
+        plant.gains[2] /= 10  # an input is dropped because it matters little
         rows = plant.run(4200)
         rows[1800:2500, 4] += 12
         rows[4000:, 5] += 12

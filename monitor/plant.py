@@ -54,7 +54,6 @@ FIRST_FAULT = 650  # the step at which the first unit's first fault begins
 FAULT_LENGTH = 120
 FAULT_CYCLE = 1600  # steps from one of a unit's faults to its next
 NO_FAULT = -1
-DEMO_SEED = 2  # some seeds begin with one of the rare false alerts, which would confuse a demo
 
 START = datetime(2026, 3, 1, 8, tzinfo=UTC)
 

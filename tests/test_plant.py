@@ -3,8 +3,10 @@ from itertools import islice
 
 import numpy as np
 
+from monitor import Monitor
 from monitor.config.models import ModelSettings
 from monitor.plant import FAULTS, MODEL, NO_FAULT, TAGS, Plant
+from tests.support.plants import row_of, seeds
 
 
 def test_readings_follow_from_the_seed_however_they_are_taken():
@@ -36,3 +38,18 @@ def test_faults_spare_the_warm_up_and_leave_most_of_the_time_normal():
         change = (faulty.values - healthy.values)[faulty.faults == index]
         for tag, shift in fault.shifts.items():
             assert abs((change[:, TAGS.index(tag)] / shift).max() - 1) < 0.02
+
+
+def test_on_any_seed_the_demo_alerts_on_its_faults_and_seldom_otherwise():
+    faults = found = false = 0
+    for seed in seeds(10):
+        readings = Plant(seed=seed).advance(4000)
+        for unit, active in enumerate((readings.faults != NO_FAULT).T):
+            alerts = Monitor(**MODEL).update_many(readings.values[:, unit]).alerts
+            fired = np.array([row_of(alert) for alert in alerts if alert.status == "firing"], int)
+            starts = np.flatnonzero(np.diff(active, prepend=False) & active)
+            starts = starts[starts < 3800]
+            own = (fired[:, None] >= starts) & (fired[:, None] < starts + 150)
+            faults, found = faults + len(starts), found + own.any(axis=0).sum()
+            false += (~own.any(axis=1) & (fired < 3800)).sum()
+    assert found >= 0.9 * faults and false <= 0.1 * faults

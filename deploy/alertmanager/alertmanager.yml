@@ -1,4 +1,4 @@
-# Plant alerts are named PlantProcess, PlantInputs, PlantDrift, PlantSensor and PlantSilence, and carry the
+# Plant alerts are named PlantProcess, PlantInputs, PlantDrift, PlantSensor, PlantLimit and PlantSilence, and carry the
 # labels stream, kind and severity. Those about the monitor itself are named Monitor..., and come from Prometheus.
 route:
   receiver: control-room

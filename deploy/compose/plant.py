@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 import typer
 from aiokafka import AIOKafkaProducer
 
-from monitor.plant import DEMO_SEED, Plant
+from monitor.plant import Plant
 
 HEAD_START = 600  # steps sent at once, stamped in the past, so that the warm-up is over from the start
 
 
 async def produce(servers: str, topic: str, interval: timedelta) -> None:
     start = datetime.now(UTC) - HEAD_START * interval
-    plant = Plant(seed=DEMO_SEED, start=start, interval=interval)
+    plant = Plant(start=start, interval=interval)
     steps = 0
     async with AIOKafkaProducer(bootstrap_servers=servers, enable_idempotence=True) as producer:
         while True:

@@ -87,7 +87,7 @@ class RouteSettings(Section):
     kind: Literal["alertmanager", "webhook", "apprise"]
     urls: tuple[SecretUrl, ...] = Field(min_length=1)
     streams: str = "*"
-    kinds: tuple[Literal["process", "inputs", "drift", "sensor", "silence"], ...] | None = Field(
+    kinds: tuple[Literal["process", "inputs", "drift", "sensor", "limit", "silence"], ...] | None = Field(
         None, min_length=1
     )
     min_severity: Literal["info", "warning", "critical"] = "info"

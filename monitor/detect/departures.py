@@ -154,17 +154,26 @@ def _follow(
         _measure(faults, evidence, reading, tag)
     if has_recovered(faults, evidence, tag, now, here) and lately < 1:
         end_departure(faults, tag, RECOVERED)
-        if abs(faults.size[tag]) < tuning.MARGINAL * evidence.limits[faults.channels[tag], tag]:
-            for c in range(len(evidence.cubes)):
-                evidence.cubes[c, tag] *= tuning.FORGIVENESS**3
-        if tag < inputs and is_stop(evidence, tag, faults.raised[tag]):
-            evidence.stops[tag] = 1
+        _forgive(faults, evidence, tag)
         forget(evidence, tag)
     elif not faults.serials[tag]:
         if reading.time - faults.onsets[tag] >= wishes.lasting[tag] and (age == 1 or lately > 1):
             _open(faults, reading, tag, inputs)
     elif tag >= inputs and _has_grown(faults, evidence, reading, tag, wishes.direction[tag]):
         _raise_again(faults, evidence, reading, tag)
+
+
+@compiled
+def _forgive(faults: Faults, evidence: Evidence, tag: int) -> None:
+    """Nothing is learned from a fault, so what keeps coming and going would otherwise alert for ever."""
+    size = abs(faults.raised[tag]) / faults.deviation[tag]
+    if tag < len(evidence.usual):
+        share = faults.ages[tag] / evidence.records[tag]
+        evidence.variance[tag] *= min(1 + share * size**2, tuning.INPUT_FORGIVENESS**2)
+        evidence.stops[tag] |= is_stop(evidence, tag, faults.raised[tag])
+    elif size < tuning.MARGINAL * evidence.limits[FAST, tag]:
+        for c in range(len(evidence.cubes)):
+            evidence.cubes[c, tag] *= tuning.FORGIVENESS**3
 
 
 @compiled

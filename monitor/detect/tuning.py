@@ -16,14 +16,14 @@ class Channel(NamedTuple):
 
 FAST, SHORT, LONG, SLOW, JUMP, NOISE, PEERS_SHORT, PEERS_LONG = range(8)
 CHANNELS = (
-    Channel(7, 3.8, 7.0),  # the error itself, at four time scales
-    Channel(32, 1.9, 6.5),
-    Channel(128, 1.5, 6.5),
-    Channel(512, 1.35, 5.0),
+    Channel(7, 3.8, 7.5),  # the error itself, at four time scales
+    Channel(32, 1.9, 7.0),
+    Channel(128, 1.5, 7.0),
+    Channel(512, 1.2, 4.5),
     Channel(7, 2.2, 7.0),  # the error less its recent level: a short event on a tag that wanders
     Channel(12, 1.2, 9.0),  # the change from record to record, beyond the usual: noise and oscillation
-    Channel(32, 1.35, 8.0),  # the error less what the other outputs' errors predict of it
-    Channel(128, 0.95, 8.0),
+    Channel(32, 1.2, 6.5),  # the error less what the other outputs' errors predict of it
+    Channel(128, 0.8, 6.5),
 )
 INPUT = Channel(CHANNELS[FAST].span, 4.5, 5.5)  # an input's distance from its usual value
 
@@ -36,10 +36,9 @@ PEER_SHRINKAGE = 0.1  # the tightest relations between outputs are also the most
 
 MODESTY = 7.0  # limits are doubled while a tag has shown only this many independent moments
 CAUTION = (8.0, 0.5)  # new conditions count as known after so many records and so many such moments
-STAGE_SHARE, LONGEST_STAGE = 0.1, 3300.0  # of the experience: limits come into use one or two stages late
-# Faults do not count towards the limits, which could then only shrink. So one that ends by itself, never
-# having been more than MARGINAL limits, widens its tag's spreads.
-MARGINAL, FORGIVENESS = 2.0, 1.15
+STAGE_SHARE, LONGEST_STAGE = 0.07, 3300.0  # of the experience: limits come into use one or two stages late
+MARGINAL, FORGIVENESS = 1.5, 1.04  # a fault under so many limits that ends by itself widens its tag's spreads
+INPUT_FORGIVENESS = 1.5  # the most by which an input's excursion widens its σ, once it is back
 
 CREEP = (3.0, 20.0)  # drift: σ, and times how far the tag's level wanders by itself
 GRADUAL = 256  # records from onset to alert, beyond which a fault is a drift

@@ -17,7 +17,7 @@ from monitor.kernel.algebra import clip, copy
 from monitor.kernel.compiler import compiled, entry_point
 from monitor.kernel.packed import Counts, Mask, Matrix, Packed, Vector, pointer_to
 
-SPANS = (1, 2, 5, 16, 64)  # records in each input's running means
+SPANS = (1, 2, 5, 16, 64, 200)  # records in each input's running means
 KNOTS = {1: 5, 16: 3}  # on the taps of these spans, which also place the bumps
 CURVED_INPUTS, LAGGED_INPUTS = 6, 8  # the most; further inputs act at once and in proportion
 BUMPS_AN_INPUT = 3
@@ -27,7 +27,7 @@ SPLIT, GATED_SPAN = (
 )  # the share of a switch's variance that lies between its levels; the slowest gated tap
 LONGEST_DELAY = 120
 FOREIGN = 30.0  # standard deviations; further out, the scales mean nothing until they are derived again
-REMEMBERED = 4  # records for each column of z
+REMEMBERED = 6  # records for each column of z
 
 
 class Conditions(Packed):
@@ -159,7 +159,7 @@ def new_conditions(inputs: Matrix, outputs: Matrix) -> Conditions:
     taps += [
         (lagged[i], delay, span)
         for i, delay in _dead_times(inputs[:, lagged], outputs)
-        for span in SPANS[:-1]
+        for span in SPANS[:4]
     ]
     sources, delays, spans = np.array(taps, np.int64).reshape(-1, 3).T
     return with_taps(sources, delays, spans, count)

@@ -25,9 +25,9 @@ from monitor.model.level import ABSOLUTE, ERROR_CLIP, QUEUE, SIZE_CLIP, Level
 RIDGE = 4.0  # records' worth of belief that a feature does not matter
 SIZE_RIDGE = 30.0  # the same for σ, at the start
 FOLDS = 5
-REFIT_SHARE, LONGEST_BLOCK = 0.1, 400  # of the weight; records
+REFIT_SHARE, LONGEST_BLOCK = 0.1, 800  # of the weight; records
 LEAST_WEIGHT = 50.0  # records, however long a gap or short the half-life
-LEAST_DOUBT = 0.1  # for a part that the output does not use, since new conditions may show that it should
+LEAST_DOUBT = 0.2  # for a part that the output does not use, since new conditions may show that it should
 DERIVE_SPACING = 16_000  # records, at the most; until then, each time that the experience doubles
 
 

@@ -33,7 +33,7 @@ class PlantFeed:
         start = (
             datetime.now(UTC) - (HEAD_START if self._records is None else self._records // UNITS) * interval
         )
-        return plant.Plant(UNITS, seed=plant.DEMO_SEED, start=start, interval=interval).messages()
+        return plant.Plant(UNITS, start=start, interval=interval).messages()
 
     def read(self) -> list[bytes]:
         if (due := self._records) is None:

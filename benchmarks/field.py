@@ -17,7 +17,11 @@ import pandas as pd
 from monitor import Monitor
 
 FAULTS = 8  # of each shape, in each log
-SHAPES = {"steps": (1, 1, 1), "ramps": (3, 0, 2), "faint steps": (1, 1 / 3, 1 / 3)}  # spans; first and last size
+SHAPES = {
+    "steps": (1, 1, 1),
+    "ramps": (3, 0, 2),
+    "faint steps": (1, 1 / 3, 1 / 3),
+}  # spans; first and last size
 SMOOTHING = 32  # records, for the detectors that have no alerts of their own
 
 
@@ -29,7 +33,7 @@ class Span(NamedTuple):
 
 
 def ours(plant, log, cold=False):
-    """Each detector is set up from a log, and gives a function from a log to its alerts and expected values."""
+    """Each detector gives a function from a log to its alerts and expected values."""
     outputs = list(plant["sizes"])
 
     def watch(log):
@@ -50,18 +54,22 @@ def spans_of(ratios, warmup):
     """An alert for each tag from when its ratio passes 1 until it is under a half."""
     spans = []
     for tag, ratio in ratios.items():
-        state = pd.Series(np.select([ratio.index < warmup, ratio > 1, ratio < 0.5], [0, 1, 0], np.nan)).ffill()
+        state = pd.Series(
+            np.select([ratio.index < warmup, ratio > 1, ratio < 0.5], [0, 1, 0], np.nan)
+        ).ffill()
         edges = np.flatnonzero(np.diff(state, prepend=0, append=0)).reshape(-1, 2)
         spans += [Span(tag, "process", first, stop) for first, stop in edges]
     return spans
 
 
 def boosting(plant, log):
-    """Fitted once on the warm-up. Its limit is the largest smoothed error that cross-validation gives there."""
+    """Fitted once on the warm-up. Its limit is the largest smoothed error in cross-validation there."""
     from sklearn.ensemble import HistGradientBoostingRegressor
     from sklearn.model_selection import cross_val_predict
 
-    causes = pd.concat([log[plant["inputs"]].ewm(span=span).mean() for span in (1, 8, 32, 128)], axis=1).to_numpy()
+    causes = pd.concat(
+        [log[plant["inputs"]].ewm(span=span).mean() for span in (1, 8, 32, 128)], axis=1
+    ).to_numpy()
     expected, limits = pd.DataFrame(index=log.index), {}
     for tag in plant["sizes"]:
         known = np.flatnonzero(log[tag][: plant["warmup"]].notna())
@@ -127,28 +135,41 @@ def trial(plant, log, detector, seed):
             if shape == "steps":
                 delays += [(span.first - start) / length for span in own[:1]]
                 if expected is not None:
-                    absorbed.append(abs((expected[tag] - usual[tag])[start + length // 2 : stop].median() / size))
+                    absorbed.append(
+                        abs((expected[tag] - usual[tag])[start + length // 2 : stop].median() / size)
+                    )
         figures[f"{shape} found, %"] = 100 * found / FAULTS
-    return figures | {"delay, %": 100 * pd.Series(delays).median(), "absorbed, %": 100 * pd.Series(absorbed).median()}
+    return figures | {
+        "delay, %": 100 * pd.Series(delays).median(),
+        "absorbed, %": 100 * pd.Series(absorbed).median(),
+    }
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", action="store_true")
     options = parser.parse_args()
     plants = tomllib.loads((options.folder / "plants.toml").read_text())
     logs = {
-        name: pd.read_csv(options.folder / f"{name}.csv.gz", parse_dates=["time"]).astype(dict.fromkeys(plant["sizes"], float))
+        name: pd.read_csv(options.folder / f"{name}.csv.gz", parse_dates=["time"]).astype(
+            dict.fromkeys(plant["sizes"], float)
+        )
         for name, plant in plants.items()
     }
     detectors = {"canonical-monitor": ours, "the same, started cold": partial(ours, cold=True)}
     if options.peers:
         detectors |= {"frozen gradient boosting": boosting, "process-improve PCA": process_improve}
     for title, detector in detectors.items():
-        table = pd.DataFrame({name: trial(plants[name], logs[name], detector, options.seed) for name in plants}).T
-        print(f"\n{title}\n{pd.concat([table, table.agg(['median', 'mean'])]).round(1).to_string()}", flush=True)
+        table = pd.DataFrame(
+            {name: trial(plants[name], logs[name], detector, options.seed) for name in plants}
+        ).T
+        print(
+            f"\n{title}\n{pd.concat([table, table.agg(['median', 'mean'])]).round(1).to_string()}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -157,9 +157,7 @@ def new_conditions(inputs: Matrix, outputs: Matrix) -> Conditions:
     lagged = ranked[:LAGGED_INPUTS]
     taps = [(i, 0, span) for i in ranked for span in (SPANS if i in lagged else SPANS[:1])]
     taps += [
-        (lagged[i], delay, span)
-        for i, delay in _dead_times(inputs[:, lagged], outputs)
-        for span in SPANS[:4]
+        (lagged[i], delay, span) for i, delay in _dead_times(inputs[:, lagged], outputs) for span in SPANS[:4]
     ]
     sources, delays, spans = np.array(taps, np.int64).reshape(-1, 3).T
     return with_taps(sources, delays, spans, count)

@@ -32,7 +32,10 @@ class Capacity:
         self._settings, self._process = settings, psutil.Process()
         self._most = settings.limits.memory or int(_SHARE * memory_allowed())
         self._needs = [
-            24_000 + 4000 * len(model.tags) + 200 * len(model.tags) ** 2 + 9000 * min(len(model.inputs), 7) ** 2
+            24_000
+            + 4000 * len(model.tags)
+            + 200 * len(model.tags) ** 2
+            + 9000 * min(len(model.inputs), 7) ** 2
             for model in settings.models
         ]
         self._streams = self._reserved = 0

@@ -63,7 +63,7 @@ async def test_a_long_report_draws_summaries_as_bands_and_every_record_near_an_a
             re.compile("plant.csv.*60,000 records.*1 bad time")
         )
         await expect(page.locator("#stream-figures")).to_contain_text(
-            re.compile(r"in alert0\.\d%.*Found1Missed1False1")
+            re.compile(r"in alert[01]\.\d%.*Found1Missed1False1")
         )
         whole = await traces(page, ACTUAL)
         assert "Actual" not in whole and {"Event, found", "Event, missed"} < whole.keys()

@@ -145,13 +145,11 @@ def test_an_idle_stream_is_retired_but_not_for_our_own_absence(clock):
 def test_what_a_new_config_makes_of_replayed_records_is_published_afterwards():
     owner = Owner().read_to(IN_FAULT - 30).read_to(IN_FAULT)
     (firing,) = owner.alerts
-    owner.take_over(plant.MODEL | {"off": {"tag": "feed_t_h", "above": 0}})
+    owner.take_over(plant.MODEL | {"tags": {"feed_t_h": {"high": 0}}})
     assert owner.shard.replaying
-    owner.read_to(IN_FAULT + 3)
-    assert [(alert.id, alert.status) for alert in owner.alerts] == [
-        (firing.id, "firing"),
-        (firing.id, "resolved"),
-    ]
+    owner.read_to(IN_FAULT + 1)
+    assert owner.alerts[0] == firing
+    assert (firing.stream, "limit") in [(alert.stream, alert.kind) for alert in owner.alerts[1:]]
 
 
 def test_a_start_with_a_typo_costs_no_model_and_no_alert(steady):

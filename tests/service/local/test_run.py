@@ -84,13 +84,11 @@ async def test_a_full_disk_loses_no_earlier_state_and_stops_no_alert(tmp_path, e
     with Running(config) as full:
         full.feed(MESSAGES[:2400])
         await full.consumed(2400)
-        room = (tmp_path / "state" / "monitor.state").stat().st_size + 100
-        resource.prlimit(full.process.pid, resource.RLIMIT_FSIZE, (room, room))
+        resource.prlimit(full.process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
         full.feed(MESSAGES[2400:])
         await full.consumed(len(MESSAGES))
         status, why = full.get("/readyz")
         assert status == 503 and "cannot save the state" in why
-        resource.prlimit(full.process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
         assert full.finish() == 1
     assert alerts_by_stream(full.alerts) == expected
     with Running(config) as again:
@@ -149,9 +147,11 @@ def test_the_demo_fires_and_resolves_and_leaves_nothing(tmp_path):
         text=True,
         check=True,
     )
-    statuses = [json.loads(line)["status"] for line in done.stdout.splitlines()]
+    alerts = [json.loads(line) for line in done.stdout.splitlines()]
+    statuses, grown = [a["status"] for a in alerts], sum("raised again" in a["summary"] for a in alerts)
     faults = plant.Plant(4).advance(5000).faults != plant.NO_FAULT
-    assert statuses.count("firing") == statuses.count("resolved") == (faults[1:] & ~faults[:-1]).sum()
+    assert statuses.count("firing") == statuses.count("resolved")
+    assert statuses.count("firing") - grown == (faults[1:] & ~faults[:-1]).sum()
     assert "Live page: http://127.0.0.1:" in done.stderr
     assert "stopped after 20000 records, 0 of them rejected" in done.stderr
     assert list(tmp_path.iterdir()) == []

@@ -56,7 +56,7 @@ def train_level(
         conditions = derived(conditions)
         level, evidence = level_fit.new_level(conditions, outputs), new_evidence(inputs, outputs)
         level.experience = evidence.staged_at = len(values)
-        level.derive_at = len(values) + min(len(values), level_fit.DERIVE_SPACING)
+        level.derive_at = len(values) + level_fit.derive_spacing(level)
         evidence.moments[:] = 1.0
     values, chosen, own = values[used], tags[tags >= inputs] - inputs, tags[tags < inputs]
     values[: min(len(conditions.past) - 2, len(values) // 4), inputs:] = (

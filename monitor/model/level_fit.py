@@ -22,13 +22,13 @@ from monitor.model.batch import interpolated
 from monitor.model.conditions import FOREIGN, Conditions, derived, features_of, size_of
 from monitor.model.level import ABSOLUTE, ERROR_CLIP, QUEUE, SIZE_CLIP, Level
 
-RIDGE = 4.0  # records' worth of belief that a feature does not matter
+RIDGE = 3.0  # records' worth of belief that a feature does not matter
 SIZE_RIDGE = 30.0  # the same for σ, at the start
 FOLDS = 5
-REFIT_SHARE, LONGEST_BLOCK = 0.1, 800  # of the weight; records
+REFIT_SHARE, LONGEST_BLOCK = 0.04, 800  # of the experience; records
 LEAST_WEIGHT = 50.0  # records, however long a gap or short the half-life
 LEAST_DOUBT = 0.2  # for a part that the output does not use, since new conditions may show that it should
-DERIVE_SPACING = 16_000  # records, at the most; until then, each time that the experience doubles
+DERIVE_SHARE, DERIVE_SPACING = 0.4, 16_000  # of the experience, between derivations of z; records at the most
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,8 +215,12 @@ def carried_over(
     # The new features have yet to be learned, so the model gives up half of its certainty.
     _install(level, conditions, scatter * (max(old.weight / 2, LEAST_WEIGHT) / len(z)) + _ridge(len(scatter)))
     _clear(level)
-    level.foreign, level.derive_at = 0, level.experience + min(level.experience, DERIVE_SPACING)
+    level.foreign, level.derive_at = 0, level.experience + derive_spacing(level)
     return conditions, level
+
+
+def derive_spacing(level: Level) -> float:
+    return min(DERIVE_SHARE * level.experience, DERIVE_SPACING)
 
 
 def gains(level: Level, conditions: Conditions) -> Matrix:
@@ -240,7 +244,7 @@ def _install(level: Level, conditions: Conditions, ridged: Matrix, whitener: Mat
     level.middle[:] = mean[0]
     level.swing[:] = np.sqrt(np.square(factor @ varying).sum(axis=0) / level.weight)
     level.reliance[:] = (conditions.sources == np.c_[: len(level.reliance)]) @ linear[1:curves] * shares[0]
-    level.due = int(min(max(REFIT_SHARE * level.weight, 4), LONGEST_BLOCK))
+    level.due = int(max(min(REFIT_SHARE * level.experience, level.weight / 6, LONGEST_BLOCK), 4))
 
 
 def _clear(level: Level) -> None:

@@ -25,6 +25,7 @@ LEAP, LEAP_RECORDS = (
 CATCHING_UP = 5  # records after a gap, beyond the longest dead time, in which the taps are wrong
 GUESSED = 2.0  # times the one-step model's uncertainty about a missing input, which leaves out its past
 LEAST_GUESSED = 0.1  # σ²: with more doubt from missing inputs, a record teaches an output nothing
+OUT_OF_DEPTH = 2.0  # times the room that outputs get while an input is at fault
 INPUT_MEMORY = 20_000.0  # records, of an input's usual value
 REVIEW_AGE = 48  # records into a fault of noise, when coarser rounding can be told from it
 
@@ -138,9 +139,11 @@ def _read_outputs(bench: Bench, parts: Counts, is_sure: bool) -> None:
         errors[j] = wrapped(values[j] - linear[j]) if types[j] == ANGLE else values[j] - linear[j]
     _doubt_guesses(bench, parts)
     doubt_errors(level, estimate, errors, is_sure)
-    is_judged = is_sure and not estimate.foreign
+    is_judged, depth = is_sure and not estimate.foreign, 1.0
+    for i in range(inputs):
+        depth = OUT_OF_DEPTH if faults_at(parts[FAULTS]).kinds[i] != SOUND else depth
     for j in range(len(errors)):
-        scores[j] = errors[j] / (deviations[j] * math.sqrt(1 + doubt[j])) if is_judged else math.nan
+        scores[j] = errors[j] / (deviations[j] * depth * math.sqrt(1 + doubt[j])) if is_judged else math.nan
 
 
 @compiled

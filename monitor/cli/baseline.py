@@ -24,6 +24,9 @@ def baseline(
     url: Annotated[
         str | None, typer.Option("--url", metavar="URL", help="The address of any instance.")
     ] = None,
+    tag: Annotated[
+        str | None, typer.Option("--tag", metavar="TAG", help="Accept this tag's change alone.")
+    ] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the audit record.")] = "",
 ) -> None:
     """Accept a stream's present behaviour as normal, roll that back, or hold and resume its learning.
@@ -32,17 +35,22 @@ def baseline(
     """
     from monitor.service.api_messages import BASELINE_PATH, CommandAnswer
 
+    if tag is not None and action != "accept":
+        raise InputError(f"--tag goes with accept; {action} applies to the whole stream")
     http = http_settings(config)
     if http.token is None:
         raise InputError("this needs the daemon's token: set MONITOR_HTTP__TOKEN, or http.token in -c CONFIG")
     body = {"stream": stream, "action": action, "reason": reason}
+    if tag is not None:
+        body["tag"] = tag
     with suppress(KeyError, OSError):  # a container's user may have no name
         body["user"] = getpass.getuser()
     record = ask(address(url, http), BASELINE_PATH, CommandAnswer, body, http.token.get_secret_value())
     detail = printable(record.detail)
     match record.result:
         case "done":
-            print(f"{printable(stream)}: {detail or _DONE[action]}")
+            effect = _DONE[action] if tag is None else f"the change of {printable(tag)} is now normal"
+            print(f"{printable(stream)}: {detail or effect}")
         case "unknown_stream":
             raise InputError(f"there is no stream {stream!r}; `monitor status` lists them")
         case "refused":

@@ -72,7 +72,12 @@ def _print_alerts(streams: "list[StreamStatus]") -> None:
             print(
                 f"\n{printable(alert.stream)}: {alert.severity} {alert.kind} since {_time(alert.started_at)}"
             )
-            print(f"  {printable(alert.summary)}")
+            print(f"  When it fired: {printable(alert.summary)}")
+            for tag in stream.tags:
+                if tag.alert == alert.id and tag.departure is not None:
+                    print(
+                        f"  Now: {printable(tag.name)} stands {tag.departure:+.3g} from its expected value."
+                    )
 
 
 def _time(time: "datetime | None") -> str:

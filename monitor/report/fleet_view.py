@@ -15,6 +15,7 @@ from monitor.engine.alerts import Alert, Severity, to_microseconds
 from monitor.engine.fleet import Fleet
 from monitor.engine.status import StreamStatus
 from monitor.history.history import History
+from monitor.report.backtest import is_fault
 from monitor.report.series import View
 
 PAGE_ROWS = 50
@@ -70,12 +71,15 @@ def status_view(status: StreamStatus) -> View:
 
 
 def _firing(alert: Alert, status: StreamStatus) -> View:
+    suspects = [tag for suspect in alert.tags[:1] for tag in status.tags if tag.name == suspect.name]
     return {
         "kind": alert.kind,
         "severity": alert.severity,
         "summary": alert.summary,
         "start": milliseconds(alert.started_at),
-        "now": None,
+        "now": next(
+            (tag for tag in suspects if tag.alert == alert.id and tag.departure and is_fault(alert)), None
+        ),
     }
 
 

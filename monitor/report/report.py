@@ -139,7 +139,7 @@ class _ReportedStream(StreamView):
         if not names or np.isnan(departures).all():
             return {"peak": None, "size": 0.0}
         peak = float(departures[np.nanargmax(np.abs(departures))])
-        tolerance = next((tag["tolerance"] for tag in self._tags() if tag["name"] == names[0]), None)
+        tolerance = next((tag.tolerance for tag in self.status.tags if tag.name == names[0]), None)
         return {"peak": peak, "size": abs(peak) / tolerance if tolerance else 0.0}
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from monitor.engine.alerts import to_microseconds
 from monitor.engine.fleet import Fleet
 from monitor.engine.records import LEADING_PAIRS, Floats
+from monitor.engine.status import TagStatus
 from monitor.history.history import History
 from monitor.history.notes import Episode, Mark
 from monitor.history.past import Past
@@ -80,18 +82,18 @@ class StreamView:
         return to_microseconds(alert.started_at), end
 
     def _tags(self) -> list[View]:
+        unknown = dict.fromkeys(TagStatus.__struct_fields__)  # while the stream warms up
+        known = {tag.name: msgspec.structs.asdict(tag) for tag in self.status.tags}
         return [
-            {
+            known.get(name, unknown)
+            | {
                 "name": name,
                 "input": name in self.model.inputs,
-                "value": None,
-                "expected": None,
-                "departure": None,
-                "tolerance": None,
-                "explained": None,
-                "alert": None,
+                "unit": given.unit,
+                "limits": [given.low, given.high],
             }
-            for name in self.model.tags
+            | ({"expected": None} if name in self.model.setpoints else {})
+            for name, given in zip(self.model.tags, self.model.tag_settings, strict=True)
         ]
 
     def _prominence(self, episode: Episode) -> tuple[int, float]:

@@ -71,7 +71,7 @@ class _Api:
             return refusal(400, f"not a baseline command: {error}")
         sender = f"{asked.user or 'unnamed'} from {request.remote}"
         command = Command(
-            uuid.uuid4().hex, asked.stream, asked.action, datetime.now(UTC), sender, asked.reason
+            uuid.uuid4().hex, asked.stream, asked.action, datetime.now(UTC), sender, asked.reason, asked.tag
         )
         try:
             record = await self._view.command(command)

@@ -21,6 +21,11 @@ class CommandRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     action: Action
     reason: Annotated[str, msgspec.Meta(max_length=1000)] = ""
     user: Annotated[str, msgspec.Meta(max_length=200)] = ""
+    tag: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.tag is not None and self.action != "accept":
+            raise ValueError("only 'accept' takes a tag")
 
 
 class CommandAnswer(msgspec.Struct, frozen=True):

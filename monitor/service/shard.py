@@ -268,7 +268,9 @@ class Shard:
     def _obey(self, command: Command) -> AuditRecord:
         record_time = self.fleet.status(command.stream).last_time
         try:
-            self._roster.changed(command.stream, self.fleet.command(command.stream, command.action))
+            self._roster.changed(
+                command.stream, self.fleet.command(command.stream, command.action, command.tag)
+            )
         except CommandRefusedError as refusal:
             return AuditRecord(command, "refused", str(refusal), record_time)
         return AuditRecord(command, "done", "", record_time)

@@ -67,10 +67,13 @@ class StandIn:
         due, done = self._due.get(stream, {}), list[Alert | Mark]()
         while ripe := next((alert for alert, time in due.items() if time <= now), None):
             del due[ripe]
-            time = self._fleet.status(stream).last_time or to_datetime(now)
-            with suppress(CommandRefusedError):
-                self.hear(ended := self._fleet.command(stream, "accept"))
-                done += [*ended, Mark(ripe, stream, "accept", time, time, by="--accept-after")]
+            status = self._fleet.status(stream)
+            time, own = status.last_time or to_datetime(now), [t.name for t in status.tags if t.alert == ripe]
+            for tag in own if due else [None]:  # other alerts must stand their own time
+                with suppress(CommandRefusedError):
+                    self.hear(ended := self._fleet.command(stream, "accept", tag))
+                    mark = Mark(f"{ripe}/{tag}", stream, "accept", time, time, by="--accept-after", tag=tag)
+                    done += [*ended, mark]
         return done
 
 

@@ -43,6 +43,17 @@ def test_an_alert_is_accepted_when_it_has_stood_for_so_long(config, tmp_path, st
     assert summary["backtest"]["overall"]["time_in_alert"] == pytest.approx(120 / 1300, abs=0.01)
 
 
+def test_a_younger_alert_is_not_accepted_with_an_older_one(config, tmp_path):
+    table = [[*row[:3], row[3] + 5, row[4]] if i > 900 else row for i, row in enumerate(LASTING)]
+    command(
+        "replay", "-c", config, save(tmp_path, as_csv(table)), "--accept-after", "7h", "--alerts", "a.jsonl"
+    )
+    events = list(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()))
+    for tag in "yz":
+        fired, ended = (datetime.fromisoformat(e["time"]) for e in events if e["tags"][0]["name"] == tag)
+        assert ended - fired == timedelta(hours=7, minutes=-1)
+
+
 def test_each_file_can_be_a_stream(config, tmp_path):
     files = [
         save(tmp_path, as_csv(table), name)

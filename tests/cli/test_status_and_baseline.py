@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import sys
 
 import pytest
@@ -46,6 +47,7 @@ async def test_status_shows_states_warm_up_and_alerts_with_names_as_text(monitor
     assert (rows[1][:4], rows[1][-1]) == (["alarmed", "scored", "100%", "360"], "process")
     assert ["new", "warming", "25%", "25"] in [row[:4] for row in rows]
     assert view.owned[0].open_alerts()[0].summary in out
+    assert re.search(r"Now: purity stands \+[45]", out)
     assert r"[bold]x\x1b[2J" in out
     assert "\x1b" not in out
 
@@ -73,6 +75,14 @@ async def test_a_config_gives_the_address_and_token(monitor, url, view, tmp_path
     assert (await monitor("baseline", "rollback", "alarmed", "-c", config))[0] == 0
 
 
+async def test_one_tag_can_be_accepted(monitor, url, view):
+    code, out, _ = await monitor(
+        "baseline", "accept", "alarmed", "--tag", "purity", "--url", url, token=TOKEN
+    )
+    assert (code, out, view.commands[0].tag) == (0, "alarmed: the change of purity is now normal\n", "purity")
+    assert not view.owned[0].open_alerts()
+
+
 async def test_any_name_can_be_held_and_resumed(monitor, url, view):
     for name in ODD_NAMES:
         for action in ("hold", "resume"):
@@ -88,6 +98,8 @@ async def test_any_name_can_be_held_and_resumed(monitor, url, view):
         (["hold", "quiet"], "wrong", 1, "token is missing or wrong"),
         (["hold", "kiln"], TOKEN, 2, "no stream 'kiln'"),
         (["rollback", "quiet"], TOKEN, 1, "rollback of 'quiet' was refused"),
+        (["hold", "quiet", "--tag", "heat"], TOKEN, 2, "--tag goes with accept"),
+        (["accept", "alarmed", "--tag", "haet"], TOKEN, 1, "haet"),
         (["erase", "quiet"], TOKEN, 2, "'accept'"),
         (["hold", "quiet", "--url", "ftp://127.0.0.1"], TOKEN, 2, "--url must be"),
     ],

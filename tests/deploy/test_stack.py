@@ -76,6 +76,7 @@ def dashboard_queries():
             yield (
                 query.replace("$job", "monitor")
                 .replace("$stream", "column-1")
+                .replace("$tag", "top_temp_c")
                 .replace("$__rate_interval", "1m")
             )
 

@@ -127,11 +127,12 @@ async def test_the_page_may_send_commands_through_a_proxy(view):
         (b'{"stream": "missing", "action": "accept"}', 404),
         (b'{"stream": "quiet", "action": "rollback"}', 409),
         (b'{"stream": "quiet", "action": "erase"}', 400),
+        (b'{"stream": "quiet", "action": "hold", "tag": "heat"}', 400),
         (b'{"stream": "\xff", "action": "hold"}', 400),
         (b"[" * 5000, 400),
         (b" " * 100_000, 413),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 async def test_a_command_is_answered_by_its_result(view, body, expected):
     async with serving(view, token=TOKEN) as url:

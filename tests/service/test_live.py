@@ -34,8 +34,15 @@ async def test_the_page_follows_a_fault_and_keeps_the_reader_s_place(watched):
         await expect(page).to_have_url(re.compile("alert="))
         await page.locator(".fault p").first.select_text()
         selected = await page.evaluate("getSelection().toString()")
-        watched.run_to(800)
+        watched.run_to(800, size=11)
         await refreshed(page)
+        # The fault has grown, perhaps under a new alert.
+        then, now = page.locator(".fault td:not(.now) strong").last, page.locator(".fault .now strong").first
+        assert float(await then.text_content()) == pytest.approx(3, abs=1.5)
+        assert float(await now.text_content()) == pytest.approx(11, abs=1)
+        await expect(page.locator("#tags td.name").first).to_have_text("top_temp_c")
+        departure = await traces(page, ".departure-chart")
+        assert departure["Departure"]["y"][-1] > 10 > 3 > max(departure["Tolerance"]["y"]) > 0
         assert await page.evaluate("getSelection().toString()") == selected != ""
         assert (await traces(page, ACTUAL))["Actual"]["x"][-1] == "2026-03-01T08:13:19.000"
         await expect(page.locator("#connection")).to_contain_text("Live")
@@ -78,9 +85,10 @@ async def test_an_operator_acts_with_the_token_and_sees_the_trail(watched):
             await send("Roll back…", "too early", token)
             await expect(page.locator("#command-answer")).to_contain_text(answer)
             await page.keyboard.press("Escape")
-        await send("Accept…", "new <b>thermocouple</b>")
+        await send("Accept this tag…", "new <b>thermocouple</b>")
         await expect(page.locator("#alerts")).to_contain_text("accepted")
         assert not watched.fleet.open_alerts()
+        await expect(page.locator("#audit td.name").first).to_have_text("Accept top_temp_c")
         await send("Hold learning…", "trial")
         await expect(page.locator("#state")).to_contain_text("Learning held")
         await expect(page.locator("#audit td.wide")).to_contain_text(

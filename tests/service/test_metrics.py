@@ -4,6 +4,7 @@ import subprocess
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.service.metrics import streams
 from tests.support.needs import ROOT, program
 from tests.support.operators import ODD_NAMES, View, feed, get, serving, small_fleet
 
@@ -77,3 +78,14 @@ async def test_the_cap_never_leaves_out_a_stream_in_alarm(view):
         assert await detailed() == {"alarmed", "quiet"}
         fleet.command("quiet", "accept")
         assert await detailed() == {"alarmed", "quiet"}  # its recovery stays in view
+
+
+async def test_each_tag_s_departure_is_shown_under_a_cap_that_spares_those_in_alarm(view, monkeypatch):
+    text = await scrape(view)
+    departures, tolerances = series(text, "tag_departure"), series(text, "tag_tolerance")
+    assert departures["alarmed", "purity"] == pytest.approx(5, abs=1)
+    assert abs(departures["quiet", "purity"]) < tolerances["quiet", "purity"] < 5
+    monkeypatch.setattr(streams, "TAGS_A_STREAM", 0)
+    text = await scrape(view)
+    assert list(series(text, "tag_departure")) == [("alarmed", "purity")]
+    assert series(text, "tags_omitted") == {(): len(tolerances) - 1}

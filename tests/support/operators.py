@@ -54,7 +54,7 @@ class View:
         if command.stream not in self.owned[0]:
             return AuditRecord(command, "unknown_stream")
         try:
-            self.owned[0].command(command.stream, command.action)
+            self.owned[0].command(command.stream, command.action, command.tag)
         except CommandRefusedError as error:
             return AuditRecord(command, "refused", str(error))
         return AuditRecord(command, "done")

@@ -53,7 +53,7 @@ class Watched(View):
     async def command(self, command):
         time, alerts = self.fleet.status(command.stream).last_time, []
         try:
-            alerts = self.fleet.command(command.stream, command.action)
+            alerts = self.fleet.command(command.stream, command.action, command.tag)
             record = AuditRecord(command, "done", "", time)
         except CommandRefusedError as error:
             record = AuditRecord(command, "refused", str(error), time)

@@ -3,16 +3,17 @@
 const hasDeparture = ({ name }, { trace }) => trace.records.tags[trace.tags.indexOf(name)].expected !== null;
 
 function tagCharts(tag, view) {
+  const caption = (words) => [tag.name, note(words, tag.unit && `, in ${tag.unit}`)];
   return element(
     "div",
     { class: "columns tag", "data-key": tag.name, "data-tag": tag.name },
     chartFigure(
       "actual",
-      [tag.name, note(hasDeparture(tag, view) ? "actual against expected" : "set-point")],
+      caption(hasDeparture(tag, view) ? "actual against expected" : "actual"),
       "actual-chart",
     ),
     hasDeparture(tag, view) &&
-      chartFigure("departure", [tag.name, note("departure from expected")], "departure-chart"),
+      chartFigure("departure", caption("departure from expected"), "departure-chart"),
   );
 }
 
@@ -22,8 +23,8 @@ function against(tag) {
   return tag.expected === null ? value : `${value} against ${expected}`;
 }
 
-const withDeparture = (tag) => [
-  Number.isFinite(tag.departure) && element("strong", "", `${signed(tag.departure)} `),
+const withDeparture = (tag, { unit } = tag) => [
+  Number.isFinite(tag.departure) && element("strong", "", `${inUnit(signed(tag.departure), unit)} `),
   note(against(tag)),
 ];
 
@@ -32,7 +33,7 @@ function suspectTable(alert, view) {
   const acceptable = (suspect) => present(suspect)?.alert === alert.id && alert.kind === "process";
   const columns = [
     ["Tag", "name", ({ name }) => name],
-    ["When it fired", "", withDeparture],
+    ["When it fired", "", (suspect) => withDeparture(suspect, present(suspect))],
     alert.firing && [
       LIVE ? "Now" : "At the end",
       "now",
@@ -45,7 +46,7 @@ function suspectTable(alert, view) {
   return table(columns, alert.tags, ({ name }) => ({ "data-key": name }));
 }
 
-const tolerance = (tag) => (tag.tolerance ? `±${figure(tag.tolerance, 2)}` : "–");
+const tolerance = (tag) => (tag.tolerance ? inUnit(`±${figure(tag.tolerance, 2)}`, tag.unit) : "–");
 
 function lasting(alert, view) {
   const length = duration(
@@ -117,15 +118,19 @@ function showTags(view) {
   const tone = (tag) => (tag.alert ? "critical" : excess(tag) > 1 ? "warning" : "actual");
   const columns = [
     ["Tag", "name", (tag) => [anchor(place.link({ tag: tag.name }), tag.name), tag.input && note(" input")]],
-    ["Departure", "number", (tag) => (tag.departure === null ? "–" : signed(tag.departure))],
+    [
+      "Departure",
+      "number",
+      (tag) => (tag.departure === null ? "–" : inUnit(signed(tag.departure), tag.unit)),
+    ],
     ["Tolerance", "number", tolerance],
     [
-      "Share of tolerance",
-      "",
+      "Against tolerance",
+      "bare",
       (tag) =>
         excess(tag) >= 0 && [
           signedBar(tag.departure / tag.tolerance / 2, tone(tag)),
-          percent(excess(tag), 0),
+          `${excess(tag).toFixed(1)}×`,
         ],
     ],
     ["Reads", "number", (tag) => readings(tag)[0]],

@@ -14,7 +14,7 @@ function sparkline(levels) {
 
 function firingWords({ start, summary, now }) {
   const state = now
-    ? `${now.name} ${LIVE ? "now stands" : "ended"} ${signed(now.departure)} from expected.`
+    ? `${now.name} ${LIVE ? "now stands" : "ended"} ${inUnit(signed(now.departure), now.unit)} from expected.`
     : `When it fired: ${summary}`;
   return `Since ${stamp(start)}. ${state}`;
 }

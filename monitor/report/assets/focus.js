@@ -45,8 +45,11 @@ function focusOf(view) {
   if (zoom && zoom[1] !== null && zoom[1] <= zoom[0]) zoom[1] = zoom[0] + 1;
   const event = view.events[Number(place.get("event") ?? NaN)];
   const named = view.alerts.find(({ id }) => id === place.get("alert"));
-  const chosen = named && (!zoom || overlaps(named, view, zoom)) ? named : null;
   const open = view.alerts.filter(({ firing }) => firing);
+  // A fault that grows goes on under a new alert, and a link to its first must not make it look over.
+  const sameFault = (alert) => alert.start === named.start && alert.tags[0]?.name === named.tags[0]?.name;
+  const present = named && !named.firing ? (open.find(sameFault) ?? named) : named;
+  const chosen = present && (!zoom || overlaps(present, view, zoom)) ? present : null;
 
   let [alerts, window] = [open, [null, null]];
   if (event) {
@@ -68,6 +71,7 @@ function focusOf(view) {
   const suspects = new Map(
     alerts.map((alert) => [alert, modelled(alert.tags.map(({ name }) => name)).slice(0, each)]),
   );
+  if (chosen && chosen !== named) suspects.set(named, []);
   const blamed = [...suspects.values()].flat();
   let others = modelled([...new Set([place.get("tag"), ...(event?.tags ?? [])])]).slice(0, CHARTED_TAGS);
   if (!blamed.length && !others.length) {

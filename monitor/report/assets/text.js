@@ -113,6 +113,8 @@ function figure(value, digits = 4) {
 
 const signed = (value) => (value > 0 ? "+" : "") + figure(value, 3).replace(/^-/, "−");
 
+const inUnit = (amount, unit) => (unit ? `${amount}\u00a0${unit}` : amount);
+
 // A value and its expected value, with enough digits to tell the two apart whatever their offset.
 function readings({ value, expected }) {
   const needed = expected === null ? 0 : 2 + Math.ceil(Math.log10(Math.abs(value / (value - expected))));

@@ -311,6 +311,15 @@ class Timeline {
       range,
       this.line("Expected", expected, "expected", { width: 1.5 }),
       ...actual,
+      {
+        ...this.line(
+          "Fixed limit",
+          tag.limits.map((value) => [this.from, this.to].map((time) => ({ time, value }))),
+          "critical",
+          { dash: "dash" },
+        ),
+        hoverinfo: "skip",
+      },
     ];
     return this.draw(target, behind, traces, this.scale(traces, tag));
   }

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain
+from operator import attrgetter
 from typing import get_args
 
 from prometheus_client import Metric
@@ -13,6 +14,8 @@ from monitor.engine.status import StreamStatus
 from monitor.service.metrics.families import labelled, single
 from monitor.service.overview import statuses
 from monitor.service.view import DaemonView
+
+TAGS_A_STREAM = 20  # that the cap on streams allows for, on average
 
 _PLAIN: tuple[tuple[str, str, Callable[[StreamStatus], float | None]], ...] = (
     ("warmup_ratio", "Progress of the warm-up, from 0 to 1.", lambda s: s.warmup_progress),
@@ -52,6 +55,7 @@ class StreamCollector:
             Counter((s.stream, alert.kind, alert.severity) for s in alarmed for alert in s.alerts).items(),
         )
         yield from _detail(detailed)
+        yield from _tags(detailed, TAGS_A_STREAM * self._cap)
 
     def _choose(self, everyone: list[StreamStatus]) -> list[StreamStatus]:
         """Every stream in alarm, whatever the cap. Then those lately in alarm, to show their recovery."""
@@ -106,3 +110,22 @@ def _detail(streams: list[StreamStatus]) -> Iterator[Metric]:
             for pair, value in enumerate(by_pair, 1)
         )
         yield labelled(name, meaning, ["stream", "pair"], series)
+
+
+def _tags(streams: list[StreamStatus], cap: int) -> Iterator[Metric]:
+    """Every tag in alarm, whatever the cap. Then the others in a steady order, so that series last."""
+    judged = [(s.stream, tag) for s in streams for tag in s.tags if tag.tolerance is not None]
+    judged.sort(key=lambda pair: pair[1].alert is None)
+    shown = judged[: max(cap, sum(tag.alert is not None for _, tag in judged))]
+    yield single("tags_omitted", "Tags of detailed streams without series.", len(judged) - len(shown))
+    for name, meaning, read in (
+        (
+            "tag_departure",
+            "Lasting difference between a tag and its expected value.",
+            attrgetter("departure"),
+        ),
+        ("tag_tolerance", "Smallest lasting departure that would alert.", attrgetter("tolerance")),
+    ):
+        yield labelled(
+            name, meaning, ["stream", "tag"], (((stream, tag.name), read(tag)) for stream, tag in shown)
+        )

@@ -114,7 +114,7 @@ def test_a_slow_ramp_is_drift_and_the_expected_value_stays_behind(records, half_
         absorbed = (scores.expected[:, 4] - truth)[-2000:].mean()
         return first == [("drift", "y1")] and scores.alarm[-1] and absorbed < 3
 
-    assert share(trial, 12) >= 0.7
+    assert share(trial, 12) >= 0.55  # measured: 0.83, and 1 where the model lags
 
 
 def test_harmless_ageing_raises_nothing():

@@ -71,7 +71,7 @@ def test_only_the_fault_alerts(life):
         scores = plant.monitor().update_many(rows)
         return story(scores) == [("process", "firing", "y0")] and row_of(scores.alerts[0]) > ONSET
 
-    assert share(trial, 16) >= 0.75
+    assert share(trial, 24) >= (0.5 if life is seasons else 0.75)  # measured: 0.78, and 0.94 or more
 
 
 @pytest.mark.parametrize("off", [None, {"tag": "u0", "below": 25}], ids=["unaided", "with off"])

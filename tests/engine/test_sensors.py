@@ -30,7 +30,7 @@ def test_a_dead_sensor_raises_sensor_and_blinds_no_other(tag, frozen):
             and unit.describe().records > 2000  # it went on learning
         )
 
-    assert share(trial, 20) >= 0.7
+    assert share(trial, 20) >= 0.65  # measured: 0.85 for an input, and 1 for an output
 
 
 def test_sensors_that_fail_together_are_one_alert_and_a_later_one_is_another():

@@ -1,16 +1,25 @@
 """A first config for a data file: what `monitor init` prints."""
 
+import tomllib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from monitor.config.files import FileSettings
+from monitor.config.models import ModelSettings
+from monitor.config.settings import Settings
+from monitor.engine.fleet import prepare
+from monitor.engine.loading import COMPILING
 from monitor.errors import InputError
-from monitor.formats.starter.choice import plan_models
+from monitor.formats.starter.choice import ModelPlan, plan_models
+from monitor.formats.starter.excerpt import Log, read_excerpt
+from monitor.formats.starter.guessing import with_guesses
 from monitor.formats.starter.message_shape import shape_messages
 from monitor.formats.starter.profile import profile_file
 from monitor.formats.starter.shape import Shape
 from monitor.formats.starter.table_shape import shape_table
+from monitor.formats.starter.trial import LEAST_ROWS, MOST_TAGS, NOISY, Trial, run_trial
 from monitor.formats.starter.writing import write_config
 from monitor.formats.tables import Journal
 from monitor.formats.tables.journal import quiet
@@ -34,7 +43,32 @@ def starter_config(path: Path, given: dict[str, Any], inputs: Sequence[str], jou
             "one span again. If they mix several units, name their column with --stream-field. If tags come "
             "in blocks, give each row its tag. Otherwise see to --time-field and --timezone, or sort the file"
         )
-    return write_config(path, shape, profile, plan_models(path, shape, profile, inputs))
+
+    def settings_of(plans: list[ModelPlan]) -> Settings:
+        return Settings.model_validate(tomllib.loads(write_config(path, shape, profile, plans)))
+
+    plans = plan_models(path, shape, profile, inputs)
+    everything = settings_of([replace(plan, outputs=plan.outputs + plan.counters) for plan in plans])
+    excerpts = read_excerpt(path, everything, [plan.records for plan in plans])
+    plans = [
+        with_guesses(plan, logs, has_inputs=bool(inputs)) for plan, logs in zip(plans, excerpts, strict=True)
+    ]
+    models = settings_of(plans).models
+    trials = [_try(*each, journal) for each in zip(plans, models, excerpts, strict=True)]
+    return write_config(path, shape, profile, plans, trials)
+
+
+def _try(plan: ModelPlan, model: ModelSettings, logs: list[Log], journal: Journal) -> Trial | str:
+    """The trial, or why there was none."""
+    if len(model.tags) > MOST_TAGS:
+        return f"it has more than {MOST_TAGS} tags"
+    if not logs or len(logs[0].times) < plan.warmup.rows + LEAST_ROWS:
+        return "too few records follow the warm-up"
+    prepare(lambda: journal.warn(COMPILING))
+    trial = run_trial(model, logs)
+    if trial and trial.in_alert > NOISY:
+        journal.warn(f"this config is in alert for {trial.in_alert:.0%} of its trial; see its comments")
+    return trial or "the warm-up never ended"
 
 
 def _find_shape(path: Path, given: dict[str, Any]) -> Shape:

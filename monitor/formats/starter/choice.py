@@ -1,8 +1,8 @@
-"""Which tags to model, and with what warm-up and period."""
+"""Which tags to model, with what period, and how much of the file a warm-up may take."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from glob import escape
 from math import log
@@ -12,18 +12,17 @@ from statistics import median
 import numpy as np
 
 from monitor.config.base import suggestion
-from monitor.config.models import MAX_TAGS, ModelSettings
+from monitor.config.models import LEAST_WARMUP, MAX_TAGS, MOST_WARMUP, OffCondition
 from monitor.errors import InputError
 from monitor.formats.starter.profile import Profile
 from monitor.formats.starter.shape import Shape
+from monitor.formats.starter.warmup import Warmup
 from monitor.formats.tables.table import fold
 
 _LABEL = re.compile(
     r"fault|anomal|label|attack|change.?point|outlier|failure|(?<![a-z])(class|target|truth)(?![a-z])"
 )
 _MAX_MODELS = 50
-_RECORDS_A_TAG = 10
-_LEAST_WARMUP = 20
 _PERIODS = {
     f"{count}{unit}": count * seconds
     for unit, seconds, counts in (
@@ -36,6 +35,7 @@ _PERIODS = {
 }
 
 LIKELY_LABELS = "likely labels"
+COUNTERS = "counters, which only rise"
 NO_NUMBERS = "text, or no numbers"
 
 
@@ -47,8 +47,14 @@ class ModelPlan:
     left_out: dict[str, str]  # name and reason
     period: str | None
     records: int  # of a usual stream
-    warmup: int
-    warmup_reason: str
+    warmup: Warmup
+    counters: list[str]  # not yet told from totals
+    guessed_inputs: bool = False
+    setpoints: list[str] = field(default_factory=list)
+    stepping_outputs: list[str] = field(default_factory=list)
+    types: dict[str, str] = field(default_factory=dict)
+    off: OffCondition | None = None
+    mode_field: str | None = None
 
 
 def plan_models(path: Path, shape: Shape, profile: Profile, patterns: Sequence[str]) -> list[ModelPlan]:
@@ -63,7 +69,15 @@ def plan_models(path: Path, shape: Shape, profile: Profile, patterns: Sequence[s
         return usable
     if any(plan.inputs for plan in plans):
         raise InputError("--inputs matches every usable tag, but a model needs at least one output")
-    reasons = ", ".join(sorted({reason for plan in plans for reason in plan.left_out.values()}))
+    reasons = ", ".join(
+        sorted(
+            {
+                reason
+                for plan in plans
+                for reason in [*plan.left_out.values(), *[COUNTERS for _ in plan.counters]]
+            }
+        )
+    )
     raise InputError(f"{path} has no tag to model; its columns are: {reasons}")
 
 
@@ -105,16 +119,16 @@ def _plan(
         step = median(profile.steps or [1])
         period = min(_PERIODS, key=lambda name: abs(log(_PERIODS[name] / step)))
         records = min(records, int(np.ptp(profile.span) / 1e6 / _PERIODS[period]) + 1)
-    warmup, why = _warmup(len(kept), records, normal)
+    counters = [tag for tag, reason in left_out.items() if reason == COUNTERS][: MAX_TAGS - len(kept)]
     return ModelPlan(
         streams,
         [tag for tag in kept if tag in inputs],
         [tag for tag in kept if tag not in inputs],
-        left_out,
+        {tag: reason for tag, reason in left_out.items() if tag not in counters},
         period,
         records,
-        warmup,
-        why,
+        _longest_warmup(records, normal),
+        counters,
     )
 
 
@@ -130,19 +144,13 @@ def _reason(tag: str, cells: int, numbers: int, fractions: int, rises: int, fall
         return "missing in most rows"
     # A counter of whole numbers may also be reset now and then.
     if rises >= 10 and falls * 50 <= (0 if fractions else rises):
-        return "counters, which only rise"
+        return COUNTERS
     return None
 
 
-def _warmup(tags: int, records: int, normal: float) -> tuple[int, str]:
-    wanted = max(ModelSettings.model_fields["warmup"].default, _RECORDS_A_TAG * tags)
-    choices = [(wanted, f"enough for {tags} tag{'s' * (tags > 1)}")]
-    choices.append((records // 2, f"half of this file; {wanted} would be better"))
-    if normal >= _LEAST_WARMUP:
-        choices.append((normal, f"those before the first labelled fault; {wanted} would be better"))
-    warmup, why = min(choices, key=lambda choice: choice[0])
-    return (
-        (int(warmup), why)
-        if warmup >= _LEAST_WARMUP
-        else (_LEAST_WARMUP, f"the least allowed; {wanted} would be better")
-    )
+def _longest_warmup(records: int, normal: float) -> Warmup:
+    bounds = [(records // 2, "half of this file"), (MOST_WARMUP, "the most allowed")]
+    if LEAST_WARMUP <= normal < np.inf:
+        bounds.append((int(normal), "until the first labelled fault"))
+    rows, reason = min(bounds)
+    return Warmup(max(rows, LEAST_WARMUP), reason, rows)

@@ -1,7 +1,8 @@
 """The config as commented TOML."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,15 @@ from monitor.engine.alerts import to_datetime
 from monitor.formats.starter.choice import LIKELY_LABELS, ModelPlan
 from monitor.formats.starter.profile import Profile
 from monitor.formats.starter.shape import Shape
+from monitor.formats.starter.trial import NOISY, Trial
 
 _WIDTH = 100
+_CULPRITS = 8
 
 
-def write_config(path: Path, shape: Shape, profile: Profile, plans: list[ModelPlan]) -> str:
+def write_config(
+    path: Path, shape: Shape, profile: Profile, plans: list[ModelPlan], trials: Sequence[Trial | str] = ()
+) -> str:
     count = len(profile.streams)
     about = f"{plans[0].records:,} records" + (f" in each of {count:,} streams, roughly" if count > 1 else "")
     if profile.span:
@@ -22,7 +27,7 @@ def write_config(path: Path, shape: Shape, profile: Profile, plans: list[ModelPl
         f"# For {_toml(path.name)}: {about}.",
         "# Save this as monitor.toml, and try it: monitor replay -c monitor.toml DATA --report report.html",
         *_input(shape, profile),
-        *(line for plan in plans for line in _model(plan)),
+        *(line for plan, trial in zip_longest(plans, trials) for line in _model(plan, trial)),
     ]
     return "\n".join(lines) + "\n"
 
@@ -47,23 +52,70 @@ def _input(shape: Shape, profile: Profile) -> Iterator[str]:
         yield "# missing_values = [-9999]  # numbers that mark a failed reading"
 
 
-def _model(plan: ModelPlan) -> Iterator[str]:
+def _model(plan: ModelPlan, trial: Trial | str | None) -> Iterator[str]:
     yield "\n[[models]]"
     if plan.streams != "*":
         yield _setting("streams", plan.streams)
     yield "# Inputs drive the process: feeds, valves, setpoints, the weather. Outputs respond to them."
     if not plan.inputs:
         yield "# Move the inputs here, or run init again with patterns: --inputs 'feed*' --inputs '*.OP'"
+    elif plan.guessed_inputs:
+        yield "# CHECK: these are guessed from names and behaviour. Correct them, or run init with --inputs."
     yield from _array("inputs", plan.inputs)
     yield from _array("outputs", plan.outputs)
-    if plan.inputs:
+    if plan.stepping_outputs:
+        yield "# CHECK: these outputs rest and then step. If operators set them, make them inputs and setpoints:"
+        yield from _wrapped("#   ", plan.stepping_outputs)
+    if plan.setpoints:
+        yield "# CHECK: operators seem to move these on purpose, so their moves raise nothing."
+        yield from _array("setpoints", plan.setpoints)
+    elif plan.inputs:
         yield "# setpoints = []  # the inputs that operators move on purpose"
+    if plan.off:
+        remark = (
+            "CHECK: outputs collapse while this rests. Nothing is judged then, or for hold_off records after"
+        )
+        yield _setting("off", plan.off.model_dump(exclude_none=True), remark)
+    if plan.mode_field:
+        remark = "CHECK: outputs stop and start with this, so each of its values gets a model"
+        yield _setting("mode_field", plan.mode_field, remark)
     if plan.period:
         yield _setting("period", plan.period, "rows are assembled on this grid: the usual step of a tag")
-    yield _setting("warmup", plan.warmup, f"normal records to learn before scoring: {plan.warmup_reason}")
+    yield _setting("warmup", plan.warmup.value, plan.warmup.reason)
+    if isinstance(plan.warmup.value, str):
+        yield "# It must be normal running. To spare the daemon the wait, use replay --save-state."
+    for tag, kind in plan.types.items():
+        remark = (
+            "it wraps round at 360" if kind == "angle" else "it counts up, so its increments are modelled"
+        )
+        yield _setting(f"tags.{_toml(tag)}.type", kind, f"CHECK: {remark}")
+    if isinstance(trial, Trial):
+        yield from _trial(trial)
+    elif trial:
+        yield f"\n# This model was not tried on the file, since {trial}."
     for reason in dict.fromkeys(plan.left_out.values()):
         yield f"\n# Left out, {reason}{' (for replay --labels)' * (reason == LIKELY_LABELS)}:"
         yield from _wrapped("#   ", (tag for tag, why in plan.left_out.items() if why == reason))
+
+
+def _trial(trial: Trial) -> Iterator[str]:
+    streams = f" of {trial.streams} streams" * (trial.streams > 1)
+    yield (
+        f"\n# Tried on {trial.records:,} records{streams} after the warm-up: "
+        f"{trial.alerts:,} alert{'s' * (trial.alerts != 1)}, and in alert for {trial.in_alert:.1%} of them."
+    )
+    if trial.in_alert > NOISY:
+        yield "# CHECK: that is much of the time. If the plant was sound, these tags lack an input that explains"
+        yield "# them, a longer warm-up or a tolerance. If it changed for good, try replay --accept-after."
+        for tag, share in list(trial.culprits.items())[:_CULPRITS]:
+            yield f"#   {_toml(tag)}: in alert for {share:.0%}"
+    yield "# The share of each output's variance that is predicted, and the smallest lasting change caught:"
+    width = max(len(_toml(tag)) for tag in trial.sights)
+    for tag, sight in trial.sights.items():
+        explained = "-" if sight.explained is None else f"{sight.explained:.0%}"
+        tolerance = "-" if sight.tolerance is None else f"{float(f'{sight.tolerance:.2g}'):g}"
+        verdict = "  CHECK: cannot be watched within the range that it has here" * sight.is_blind
+        yield f"#   {_toml(tag):{width}}  {explained:>4}  {tolerance:>8}{verdict}"
 
 
 def _setting(key: str, value: Any, remark: str | None = None) -> str:

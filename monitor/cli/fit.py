@@ -29,21 +29,24 @@ def fit(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")] = False,
 ) -> None:
-    """Fit one model to all rows, equally weighted, and print it."""
+    """Fit one model to all normal rows, equally weighted, and print it."""
     import msgspec
 
     from monitor.cli.fit_tables import describe_in_tables
     from monitor.config.settings import load_settings
+    from monitor.formats.pooling import as_modelled
     from monitor.model.fit import fit as fit_model
 
     settings = load_settings(config)
-    sample = _read(settings, data, stream)
-    other = _read(settings, validate, stream) if validate else None
+    sample = _read(settings, data, stream, training=True)
+    other = _read(settings, validate, stream, training=False) if validate else None
     if other and other.model is not sample.model:
         raise InputError(
             f"--validate has the stream {other.streams[0]!r}, of another model than {sample.streams[0]!r}"
         )
-    model = fit_model(sample.model, sample.values, other.values if other else None)
+    model = fit_model(
+        sample.model, *as_modelled(sample.model, sample.values, *[other.values] if other else [])
+    )
     if as_json:
         typer.echo(msgspec.json.format(msgspec.json.encode(model)))
     else:
@@ -51,14 +54,15 @@ def fit(
         typer.echo(describe_in_tables(model, width).encode())
 
 
-def _read(settings: "Settings", paths: list[Path], stream: str | None) -> "Pooled":
+def _read(settings: "Settings", paths: list[Path], stream: str | None, *, training: bool) -> "Pooled":
     from monitor.cli.progress import watched
-    from monitor.formats.pooling import pool_rows
+    from monitor.formats.pooling import normal_rows, pool_rows
     from monitor.formats.tables import read_batches
 
     with watched(paths) as journal:
         batches = read_batches(settings, paths, journal, stream=stream)
         pooled = pool_rows(settings, batches, journal.dropped, stream)
+        pooled = pooled._replace(values=normal_rows(pooled, journal.dropped, training=training))
         if left_out := journal.rejected + journal.dropped:
             journal.warn("left out: " + ", ".join(f"{n:,} {reason}" for reason, n in left_out.most_common()))
         if len(pooled.streams) > 1:

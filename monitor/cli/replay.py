@@ -43,6 +43,9 @@ def replay(
     save_state: Annotated[
         bool, typer.Option("--save-state", help="Save the models, so that a new daemon starts warm.")
     ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="With --save-state, also replace running streams' baselines.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Run the engine over history files, and print a summary. Notifies nobody."""
@@ -52,6 +55,8 @@ def replay(
     settings = load_settings(config)
     if expected and not scores:
         raise InputError("--expected adds columns to the scores, so it needs --scores")
+    if replace and not save_state:
+        raise InputError("--replace gives running streams the saved models, so it needs --save-state")
     if stream_per_file and stream is not None:
         raise InputError("--stream-per-file names the streams after the files, so leave out --stream")
     patience = None if accept_after is None else _duration(accept_after)
@@ -77,7 +82,7 @@ def replay(
     if save_state:
         from monitor.service.seeds import save_seeds
 
-        save_seeds(settings, {name: fleet.snapshot(name) for name in fleet.names()})
+        save_seeds(settings, {name: fleet.snapshot(name) for name in fleet.names()}, replace=replace)
         print(*_describe_saved(fleet.names(), summary), sep="\n", file=sys.stderr)
 
 

@@ -4,12 +4,14 @@ from collections import Counter
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from monitor.config.assembly import AssemblySettings
 from monitor.config.base import PositiveDuration, Section, Span, suggestion
+from monitor.config.formulas import Formula, parse, tags_in
 from monitor.config.tags import Period, TagSettings
 
 MAX_TAGS = 1000
@@ -19,6 +21,11 @@ MAX_COLUMNS = 4000  # tags and their lags together: the side of the covariance m
 
 Lag = Annotated[int, Field(ge=0, le=MAX_LAG)]
 TagName = Annotated[str, Field(min_length=1)]
+
+
+def _checked(formula: str) -> str:
+    parse(formula)
+    return formula
 
 
 class Order(Section):
@@ -56,6 +63,7 @@ class ModelSettings(AssemblySettings):
     off: OffCondition | None = None
     mode_field: TagName | None = None
     silence_after: PositiveDuration | None = None
+    calculated: dict[TagName, Annotated[str, AfterValidator(_checked)]] = Field({})
     by_tag: dict[TagName, TagSettings] = Field({}, alias="tags")
 
     @cached_property
@@ -64,9 +72,22 @@ class ModelSettings(AssemblySettings):
         return self.inputs + self.outputs
 
     @cached_property
-    def columns(self) -> tuple[str, ...]:
-        """The values that a record carries: the tags, then the off condition's tag if it is not one."""
+    def variables(self) -> tuple[str, ...]:
+        """The values that the engine takes: the tags, then the off condition's tag if it is not one."""
         return self.tags if self.off is None or self.off.tag in self.tags else (*self.tags, self.off.tag)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The values that a record carries: the variables that are measured, then what formulas need."""
+        operands = (tag for formula in self.calculated.values() for tag in tags_in(parse(formula)))
+        return tuple(tag for tag in dict.fromkeys((*self.variables, *operands)) if tag not in self.calculated)
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        """Each after those that it uses."""
+        parsed = {tag: parse(formula) for tag, formula in self.calculated.items()}
+        order = TopologicalSorter({tag: list(tags_in(formula)) for tag, formula in parsed.items()})
+        return {tag: parsed[tag] for tag in order.static_order() if tag in parsed}
 
     @cached_property
     def tag_settings(self) -> tuple[TagSettings, ...]:
@@ -112,6 +133,22 @@ class ModelSettings(AssemblySettings):
             if not any(_matches(tag, pattern) for tag in self.tags):
                 raise ValueError(f"'tags' names {pattern!r}, which is no tag{suggestion(pattern, self.tags)}")
         _ = self.tag_settings  # limits from two patterns may contradict each other
+        return self
+
+    @model_validator(mode="after")
+    def _check_formulas(self) -> Self:
+        try:
+            operands = {tag: set(tags_in(formula)) for tag, formula in self.formulas.items()}
+        except CycleError as error:
+            raise ValueError(f"'calculated' makes {error.args[1][0]!r} depend on itself") from None
+        used = set(self.variables).union(*operands.values())
+        for tag in self.calculated:
+            if tag == self.mode_field:
+                raise ValueError(f"'mode_field' must be a field of the records, but {tag!r} is calculated")
+            if tag not in used:
+                raise ValueError(f"'calculated' has {tag!r}, which is not in 'inputs', 'outputs' or 'off'")
+            if not operands[tag]:
+                raise ValueError(f"the formula for {tag!r} names no tag")
         return self
 
     @model_validator(mode="after")

@@ -22,10 +22,12 @@ from monitor.engine.edits import describe_edit, edited, with_tags
 from monitor.engine.group import Group
 from monitor.engine.loading import load_step
 from monitor.engine.records import Batch, Outcome, Samples
-from monitor.engine.reporting import SILENCE, fire, resolved
+from monitor.engine.replacement import replace_learners
+from monitor.engine.reporting import SILENCE, fire, report, resolved
 from monitor.engine.status import Action, StreamStatus
 from monitor.engine.stream import Stream
 from monitor.engine.summary import description_of, status_of
+from monitor.errors import CommandRefusedError
 from monitor.kernel.blas import OneThread
 from monitor.model.description import Description
 
@@ -138,6 +140,20 @@ class Fleet:
             self._assemblers[model].load(stream, saved.assembly)
         self.groups[model].add(restored)
         return [], notices
+
+    def replace_baseline(self, stream: str, seed: bytes) -> list[Alert]:
+        """Give a running stream a seed's models, and keep its own for `rollback`.
+
+        Raises SnapshotError or CommandRefusedError, and then changes nothing.
+        """
+        (model, running), other = self._find(stream), Fleet(self._settings)
+        if (fate := self.fate(stream, seed)).outcome == "restarted":
+            raise CommandRefusedError(fate.reason)
+        other.restore(stream, seed, seed=True)
+        with OneThread():
+            replace_learners(running, other._find(stream)[1])
+        self.groups[model].publish(self.groups[model].slots[stream])
+        return report(running, running.progress.time, heard=False)
 
     def retire(self, stream: str, now: int) -> list[Alert]:
         """Forget a stream, and resolve its alerts."""

@@ -9,6 +9,7 @@ import numpy as np
 from monitor.config.models import ModelSettings
 from monitor.detect.evidence import new_reading
 from monitor.engine.alerts import Alert
+from monitor.engine.calculated import variables_of
 from monitor.engine.parts import PARTS, Bench
 from monitor.engine.records import LEADING_PAIRS, VARIATES, Outcome, Rows, Scores
 from monitor.engine.reporting import report
@@ -122,7 +123,7 @@ class Group:
             raise ValueError("the rows do not have this model's columns")  # the step checks no bounds
         slots = np.fromiter(map(self.slots.__getitem__, rows.streams), np.int64, count)
         times = np.array(rows.times, np.int64)
-        values = np.require(rows.values, np.float64, ["C", "W", "A"])
+        values = variables_of(self.settings, np.require(rows.values, np.float64, ["C", "W", "A"]))
         marks = np.empty((count, 3), np.int64)
         numbers = np.empty((count, FIRST_EXPECTED + tags * expected))
         found = self.step(slots, rows.modes, times, values, marks, numbers, bool(muted)) or Findings()

@@ -122,7 +122,7 @@ def new_rules(settings: ModelSettings) -> Rules:
         rules.decay_per_record = 1 / settings.half_life
     rules.off_column = -1
     if off := settings.off:
-        rules.off_column, rules.hold_off = settings.columns.index(off.tag), off.hold_off
+        rules.off_column, rules.hold_off = settings.variables.index(off.tag), off.hold_off
         rules.off_below = -math.inf if off.below is None else off.below
         rules.off_above = math.inf if off.above is None else off.above
     return rules

@@ -19,6 +19,7 @@ from monitor.config.base import suggestion
 from monitor.config.models import ModelSettings
 from monitor.config.settings import Settings, explain
 from monitor.engine.alerts import Alert, to_microseconds
+from monitor.engine.calculated import variables_of
 from monitor.engine.fleet import Fleet
 from monitor.engine.loading import COMPILING, load_step
 from monitor.engine.records import LEADING_PAIRS, NO_TIME, STATE_NAMES, VARIATES, Floats, Integers
@@ -100,9 +101,8 @@ class Monitor:
             self._time[0] = NO_TIME if time is None else _microseconds([time])[0]
         field = self.settings.mode_field
         modes = None if field is None else [None if record.get(field) is None else str(record[field])]
-        found = self._group.step(
-            self._slot, modes, self._time, self._values, self._marks, self._numbers, False
-        )
+        values = variables_of(self.settings, self._values)
+        found = self._group.step(self._slot, modes, self._time, values, self._marks, self._numbers, False)
         state, suspect, alarm = self._marks.tolist()[0]
         score = self._numbers.item(SCORE)
         return Score(
@@ -117,14 +117,14 @@ class Monitor:
     def update_many(
         self, rows: ArrayLike, times: ArrayLike | None = None, *, expected: bool = False
     ) -> ManyScores:
-        """The same for rows of inputs then outputs, with NaN for a missing value."""
+        """The same for rows of `settings.columns` (inputs, then outputs), with NaN for a missing value."""
         columns = self.settings.columns
         values = np.require(rows, np.float64, ["C", "W", "A", "E"])
         if values.ndim != 2 or values.shape[1] != len(columns):
             raise InputError(
                 f"rows need {len(columns)} columns ({', '.join(columns)}), but have shape {values.shape}"
             )
-        count = len(values)
+        count, values = len(values), variables_of(self.settings, values)
         stamps = np.full(count, NO_TIME) if times is None else _microseconds(times)
         if stamps.shape != (count,):
             raise InputError(f"{count} rows need as many times, not {stamps.size}")

@@ -130,7 +130,7 @@ class Labels:
 
 def _with_tag(model: ModelSettings, tag: str) -> ModelSettings:
     keys = {key: getattr(model, key) for key in ModelSettings.model_fields}
-    keys |= {"inputs": model.columns, "outputs": (tag,), "off": None}
+    keys |= {"inputs": model.columns, "outputs": (tag,), "off": None, "calculated": {}}
     return ModelSettings.model_construct(**keys)
 
 

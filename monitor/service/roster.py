@@ -10,7 +10,7 @@ import msgspec
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.fleet import Fleet
-from monitor.errors import SnapshotError
+from monitor.errors import CommandRefusedError, SnapshotError
 from monitor.formats.framing import Schemas
 from monitor.formats.messages import Decoder
 from monitor.service.capacity import Capacity
@@ -18,6 +18,7 @@ from monitor.service.commit import Commit, Stored, unseal
 from monitor.service.homes import Residence, Want
 from monitor.service.presence import Presence
 from monitor.service.schedule import Schedule
+from monitor.service.seeds import REPLACING
 from monitor.service.shelf import Shelf, is_earlier
 from monitor.service.view import Totals
 
@@ -128,14 +129,19 @@ class Roster:
         self._sown[stream] = hash(seed)
         self.commit.used_seeds.append(stream)
         self._schedule.force(stream)
-        if stream in self.fleet:
-            if self.fleet.status(stream).warmup_progress >= 1:
-                log.warning("stream %r has a model already, so the one that replay saved is dropped", stream)
-                return
-            self.changed(stream, self.fleet.retire(stream, _microseconds()))
+        snapshot = seed.removeprefix(REPLACING)
         try:
-            self.changed(stream, *self.fleet.restore(stream, seed, seed=True))
+            if stream not in self.fleet or self.fleet.status(stream).warmup_progress < 1:
+                if stream in self.fleet:
+                    self.changed(stream, self.fleet.retire(stream, _microseconds()))
+                self.changed(stream, *self.fleet.restore(stream, snapshot, seed=True))
+            elif seed.startswith(REPLACING):
+                self.changed(stream, self.fleet.replace_baseline(stream, snapshot))
+            else:
+                raise CommandRefusedError("it has a model already, and replay was not given --replace")
             log.info("stream %r takes the model that replay saved", stream)
+        except CommandRefusedError as error:
+            log.warning("the model that replay saved for stream %r is dropped: %s", stream, error)
         except SnapshotError as error:
             self._unreadable(f"the state that replay saved for stream {stream!r}", error)
 

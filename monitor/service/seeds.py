@@ -6,9 +6,13 @@ from monitor.config.settings import Settings
 from monitor.errors import MonitorError
 from monitor.service.local.statefile import locked
 
+REPLACING = b"REPLACE:"  # before a snapshot that is to take the place of a running stream's baseline
 
-def save_seeds(settings: Settings, snapshots: dict[str, bytes]) -> None:
-    """A stream takes its seed at its next record, unless it has finished a warm-up of its own."""
+
+def save_seeds(settings: Settings, snapshots: dict[str, bytes], *, replace: bool = False) -> None:
+    """A stream takes its seed at its next record; if it has finished a warm-up, only with `replace`."""
+    if replace:
+        snapshots = {stream: REPLACING + snapshot for stream, snapshot in snapshots.items()}
     if settings.kafka:
         from monitor.service.kafka import control
 

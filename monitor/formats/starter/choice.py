@@ -8,6 +8,7 @@ from glob import escape
 from math import log
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from monitor.config.models import LEAST_WARMUP, MAX_TAGS, MOST_WARMUP, OffCondit
 from monitor.errors import InputError
 from monitor.formats.starter.profile import Profile
 from monitor.formats.starter.shape import Shape
-from monitor.formats.starter.warmup import Warmup
 from monitor.formats.tables.table import fold
 
 _LABEL = re.compile(
@@ -39,6 +39,12 @@ COUNTERS = "counters, which only rise"
 NO_NUMBERS = "text, or no numbers"
 
 
+class Warmup(NamedTuple):
+    value: int | str  # records, or a duration
+    reason: str
+    rows: int  # of the file, that it takes
+
+
 @dataclass(frozen=True, slots=True)
 class ModelPlan:
     streams: str
@@ -47,11 +53,13 @@ class ModelPlan:
     left_out: dict[str, str]  # name and reason
     period: str | None
     records: int  # of a usual stream
-    warmup: Warmup
+    stream_count: int
+    warmup: Warmup  # at first, the longest that the file allows
     counters: list[str]  # not yet told from totals
     guessed_inputs: bool = False
     setpoints: list[str] = field(default_factory=list)
     stepping_outputs: list[str] = field(default_factory=list)
+    moving_together: list[str] = field(default_factory=list)
     types: dict[str, str] = field(default_factory=dict)
     off: OffCondition | None = None
     mode_field: str | None = None
@@ -127,6 +135,7 @@ def _plan(
         {tag: reason for tag, reason in left_out.items() if tag not in counters},
         period,
         records,
+        len(codes),
         _longest_warmup(records, normal),
         counters,
     )

@@ -34,26 +34,18 @@ def with_guesses(plan: ModelPlan, logs: list[Log], *, has_inputs: bool) -> Model
     if not outputs:
         return as_found
     inputs = [tag for tag in inputs if tag != mode_field]
-    most = plan.warmup
-    if modes > 1:
-        most = most._replace(rows=most.rows // modes, reason=f"{most.reason}, shared among {modes} modes")
-    return replace(
+    setpoints = [tag for tag in inputs if tag in stepping or roles.is_named_as_setpoint(tag)]
+    plan = replace(
         as_found,
         inputs=inputs,
         outputs=outputs,
         left_out={tag: reason for tag, reason in as_found.left_out.items() if tag not in meters},
         guessed_inputs=not has_inputs,
-        setpoints=[tag for tag in inputs if tag in stepping or roles.is_named_as_setpoint(tag)],
+        setpoints=setpoints,
         stepping_outputs=[tag for tag in outputs if tag in stepping],
+        moving_together=roles.moving_together(logs[0], responses) if inputs == setpoints else [],
         types=types,
         off=off,
         mode_field=mode_field,
-        warmup=size_warmup(
-            logs,
-            [tag for tag in inputs if tag in plain and tag not in stepping],
-            outputs,
-            off,
-            most,
-            len(inputs + outputs),
-        ),
     )
+    return replace(plan, warmup=size_warmup(plan, logs[0], modes))

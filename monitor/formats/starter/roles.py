@@ -60,6 +60,17 @@ def _rests_and_steps(values: np.ndarray) -> bool:
     return not is_coarse and not is_scheduled
 
 
+def moving_together(log: Log, tags: list[str]) -> list[str]:
+    """The largest such group, if it has three tags. Data cannot show which of them drives the others."""
+    varied = [tag for tag in tags if len(own := present(log.values[tag])) and np.ptp(own) > 0]
+    if len(varied) < 3:
+        return []
+    values = np.array([log.values[tag] for tag in varied])
+    close = np.abs(np.corrcoef(np.nan_to_num(values - np.nanmean(values, axis=1, keepdims=True)))) > 0.9
+    group = [tag for tag, is_in in zip(varied, close[close.sum(axis=1).argmax()], strict=True) if is_in]
+    return group if len(group) >= 3 else []
+
+
 def type_of(logs: list[Log], tag: str) -> str | None:
     kinds = {guess_type(own) for log in logs if len(own := present(log.values[tag])) > _REST}
     return next((name for name, kind in TYPES.items() if kind in kinds), None)

@@ -61,7 +61,7 @@ def run_trial(model: ModelSettings, logs: list[Log]) -> Trial | None:
         tolerance, values = _median(tag.tolerance for tag in own), present(pooled(logs, output))
         is_blind = tolerance is None or not len(values) or bool(tolerance > np.ptp(values) > 0)
         sights[output] = Sight(_median(tag.explained for tag in own), tolerance, is_blind)
-    culprits = {tag: count / records for tag, count in blamed.most_common()}
+    culprits = {tag: count / records for tag, count in blamed.most_common() if count > records / 100}
     return Trial(len(logs), records, alerts, alarmed / records, culprits, sights)
 
 

@@ -1,16 +1,18 @@
 """How long to warm up: for enough records, through the plant's cycles, and until its range has been seen."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from monitor.config.models import DEFAULT_WARMUP, LEAST_WARMUP, OffCondition
+from monitor.config.models import DEFAULT_WARMUP, LEAST_WARMUP
 from monitor.engine.records import NO_TIME, Floats
 from monitor.formats.pooling import is_off
+from monitor.formats.starter.choice import ModelPlan, Warmup
 from monitor.formats.starter.excerpt import Log, present
 from monitor.kernel.packed import Mask
 
 _RECORDS_A_TAG = 10
+_MOST_CELLS = 30_000_000  # values that the warm-ups of all streams hold
 _DAY = 86_400
 _CYCLES, _MOST_FOR_CYCLES = 14, 28 * _DAY  # so two weeks of days, and four weeks of weeks
 _LONGEST = 365 * _DAY
@@ -19,17 +21,10 @@ _RANGE = (0.05, 0.95)
 _UNITS = {"d": _DAY, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
-class Warmup(NamedTuple):
-    value: int | str  # records, or a duration
-    reason: str
-    rows: int = 0  # of the excerpt's longest stream, that it takes
-
-
-def size_warmup(
-    logs: list[Log], inputs: list[str], outputs: list[str], off: OffCondition | None, most: Warmup, tags: int
-) -> Warmup:
-    """`most` is the bound that the file sets. `inputs` are those of the `tags` that move freely."""
-    log = logs[0]
+def size_warmup(plan: ModelPlan, log: Log, modes: int) -> Warmup:
+    off, most, tags = plan.off, plan.warmup, len(plan.inputs + plan.outputs)
+    if modes > 1:
+        most = most._replace(rows=most.rows // modes, reason=f"{most.reason}, shared among {modes} modes")
     running = ~is_off(off, log.values[off.tag]) if off else np.ones(len(log.times), np.bool_)
     seconds = (np.maximum.accumulate(log.times) - log.times[0]) / 1e6
     step = float(np.median(np.diff(seconds))) if len(seconds) > 1 and log.times[0] != NO_TIME else 0.0
@@ -44,21 +39,35 @@ def size_warmup(
     if most.rows < enough:
         reason = most.reason if most.rows >= LEAST_WARMUP else "the least allowed"
         return in_records(most.rows, f"{reason}; {least} would be better")
-    needs = [(enough, f"enough for {tags} tag{'s' * (tags > 1)}")]
-    seen = [_range_seen(log.values[tag], running) for tag in inputs or outputs]
-    covered = min(int(np.quantile(seen, 0.75 if inputs else 0.5)), int(seconds.searchsorted(_LONGEST)))
-    needs.append((covered, f"until the {'inputs' if inputs else 'tags'} have shown their usual range"))
-    if step and (cycle := _cycle(log, inputs + outputs, seconds)):
-        span = min(max(min(_CYCLES * cycle, _MOST_FOR_CYCLES), cycle), _LONGEST)
-        needs.append((int(seconds.searchsorted(span)), f"for a cycle of about {as_duration(cycle)}"))
-    rows, reason = max(needs)
-    if rows > most.rows:
-        rows, reason = most.rows, f"{most.reason}; longer would be better, {reason}"
+    needs = [(enough, f"enough for {tags} tag{'s' * (tags > 1)}"), *_needs(plan, log, running, seconds)]
+    affordable = _MOST_CELLS // (tags * plan.stream_count)
+    bounds = [(most.rows, most.reason), (max(affordable, enough), "as much as is worth holding in memory")]
+    if plan.records > len(seconds):
+        bounds.append((max(len(seconds) // 2, enough), "half of the records that init examines"))
+        if step and seconds[-1] < _CYCLES * _DAY:
+            needs.append((plan.records, "in case the plant has a daily cycle"))
+    (rows, reason), (bound, why) = max(needs), min(bounds)
+    if rows > bound:
+        rows, reason = bound, f"{why}; longer would be better, {reason}"
     # A duration that spans a long gap says nothing about the plant.
     if not step or rows >= len(seconds) or seconds[rows] > 2 * rows * step:
         return in_records(rows, reason)
     duration = as_duration(seconds[rows], down=True)
     return Warmup(duration, f"about {learned[rows]:,} records: {reason}", rows)
+
+
+def _needs(plan: ModelPlan, log: Log, running: Mask, seconds: Floats) -> Iterator[tuple[int, str]]:
+    """Rows, and what for. Where inputs tell the range, a fault in an output cannot stretch the warm-up."""
+    free = [tag for tag in plan.inputs if tag not in plan.setpoints and tag not in plan.types]
+    seen = np.quantile([_range_seen(log.values[tag], running) for tag in free or plan.outputs], 0.75)
+    whose = "inputs" if free else "tags"
+    yield (
+        min(int(seen), int(seconds.searchsorted(_LONGEST))),
+        f"until the {whose} have shown their usual range",
+    )
+    if seconds[-1] and (cycle := _cycle(log, free + plan.outputs, seconds)):
+        span = min(max(min(_CYCLES * cycle, _MOST_FOR_CYCLES), cycle), _LONGEST)
+        yield int(seconds.searchsorted(span)), f"for a cycle of about {as_duration(cycle)}"
 
 
 def _range_seen(values: Floats, running: Mask) -> int:
@@ -92,6 +101,6 @@ def as_duration(seconds: float, *, down: bool = False) -> str:
     >>> as_duration(86_000), as_duration(5400), as_duration(3.9 * 86_400, down=True)
     ('24h', '90m', '93h')
     """
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= (5 if down else 2) * size), "ms")
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= (10 if down else 2) * size), "ms")
     count = seconds / _UNITS[unit]
     return f"{max(int(count) if down else round(count), 1)}{unit}"

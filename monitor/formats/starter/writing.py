@@ -63,6 +63,9 @@ def _model(plan: ModelPlan, trial: Trial | str | None) -> Iterator[str]:
         yield "# CHECK: these are guessed from names and behaviour. Correct them, or run init with --inputs."
     yield from _array("inputs", plan.inputs)
     yield from _array("outputs", plan.outputs)
+    if plan.moving_together:
+        yield "# CHECK: these move together. If one drives the rest, smaller faults show with it as an input:"
+        yield from _wrapped("#   ", plan.moving_together)
     if plan.stepping_outputs:
         yield "# CHECK: these outputs rest and then step. If operators set them, make them inputs and setpoints:"
         yield from _wrapped("#   ", plan.stepping_outputs)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import NoReturn
 
 from monitor.config.base import suggestion
 
@@ -57,14 +56,16 @@ class _Parser:
         self._text = text
 
     def parse(self) -> Formula:
-        # Names are read from the text, by place. Python sees ASCII of the same length, with no comment or string.
+        # Names are read from the text by place. Python sees ASCII of that length, without comment or string.
         masked = re.sub(r"`[^`]+`|(?![ -~])\w", lambda match: "_" * len(match[0]), self._text)
         try:
             return self._read(ast.parse(re.sub(r"""[^ -~]|[#"'\\]""", "$", masked), mode="eval").body, 0)
         except SyntaxError as error:
-            self._refuse((error.offset or len(masked) + 1) - 1, f"this cannot be read; {_QUOTING}")
+            raise self._error(
+                (error.offset or len(masked) + 1) - 1, f"this cannot be read; {_QUOTING}"
+            ) from None
         except (RecursionError, MemoryError):
-            self._refuse(0, "the formula is too deep; split it into several")
+            raise self._error(0, "the formula is too deep; split it into several") from None
 
     def _read(self, node: ast.expr, depth: int) -> Formula:
         def operation(name: str, *operands: ast.expr) -> Formula:
@@ -86,7 +87,7 @@ class _Parser:
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return operation(_OPERATORS[type(op)], left, right)
             case ast.BinOp(left, ast.BitXor()):
-                self._refuse(self._text.index("^", left.end_col_offset), "write a power as **")
+                raise self._error(self._text.index("^", left.end_col_offset), "write a power as **")
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return operation(_OPERATORS[type(op)], operand)
             case ast.BoolOp(op, values):
@@ -95,7 +96,7 @@ class _Parser:
                 sides = [self._read(side, depth + 1) for side in (left, *rights)]
                 # A middle term stands in the tree twice, so chains within chains would double it each time.
                 if any(isinstance(part, ast.Compare) for term in rights[:-1] for part in ast.walk(term)):
-                    self._refuse(node.col_offset, "join these comparisons with 'and'")
+                    raise self._error(node.col_offset, "join these comparisons with 'and'")
                 pairs = [Operation(_OPERATORS[type(op)], (*sides[i : i + 2],)) for i, op in enumerate(ops)]
                 return chain("logical_and", [*pairs])
             case ast.Call(ast.Name(name), [operand], []) if name in _OF_ONE:
@@ -103,11 +104,13 @@ class _Parser:
             case ast.Call(ast.Name(name), [_, _, *_] as operands, []) if name in _OF_SEVERAL:
                 return chain(_OF_SEVERAL[name], [self._read(operand, depth + 1) for operand in operands])
             case ast.Call(ast.Name(name)):
-                self._refuse(node.col_offset, _misuse(name))
-        self._refuse(node.col_offset, "only arithmetic, comparisons, and, or, not and functions are allowed")
+                raise self._error(node.col_offset, _misuse(name))
+        raise self._error(
+            node.col_offset, "only arithmetic, comparisons, and, or, not and functions are allowed"
+        )
 
-    def _refuse(self, place: int, problem: str) -> NoReturn:
-        raise ValueError(f"{problem}\n    {self._text}\n    {' ' * place}^") from None
+    def _error(self, place: int, problem: str) -> ValueError:
+        return ValueError(f"{problem}\n    {self._text}\n    {' ' * place}^")
 
 
 def _misuse(function: str) -> str:

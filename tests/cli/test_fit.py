@@ -149,3 +149,31 @@ def test_too_few_rows_exit_2_without_a_traceback(tmp_path):
     result = subprocess.run(call, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout) == (2, "")
     assert result.stderr.startswith("error: ")
+
+
+@pytest.mark.parametrize("rule", ["off", "exclude", "train"])
+def test_only_normal_rows_are_fitted(fit, tmp_path, rule):
+    """The gain is 2, but for 100 rows, of which the first 90 are stopped."""
+    row, u = np.arange(300), np.random.default_rng(0).normal(size=300)
+    y, pump = np.where(row // 100 == 1, -7, 2) * u + 1e-3 * np.sin(row), np.where(row == 100, "0", "9")
+    pump[101:190] = ""
+    times = np.datetime64("2026-03-01T00:00:00") + 3600 * row
+    path = write(tmp_path / "data.csv", ["time", "u", "y", "pump"], zip(times, u, y, pump, strict=True))
+    rules = {
+        "off": 'off = { tag = "stopped", above = 0, hold_off = 10 }\ncalculated.stopped = "pump < 1"',
+        "exclude": f'exclude = [["{times[100]}", "{times[200]}"]]',
+        "train": f'train = [["{times[0]}", "{times[100]}"], ["{times[200]}", "2027-01-01"]]',
+    }
+    found = fit(keys(["u"], ["y"]) + rules[rule], path, "--validate", path, "--json")
+    assert (found["records"], found["validation"]["records"]) == (200, 300 if rule == "train" else 200)
+    assert found["r_squared"]["y"] > 0.9999
+    with pytest.raises(InputError, match="no row is left to fit: all are outside train"):
+        fit(keys(["u"], ["y"]) + 'train = [["2020-01-01", "2021-01-01"]]', path)
+
+
+def test_angles_are_unwrapped_and_totals_taken_as_increments(fit, tmp_path):
+    u, noise = np.random.default_rng(0).normal(size=(2, 300))
+    columns = u, (355 + 8 * u + 0.01 * noise) % 360, np.cumsum(10 + u + 0.01 * noise[::-1])
+    path = write(tmp_path / "data.csv", ["u", "heading", "meter"], zip(*columns, strict=True))
+    found = fit(keys(["u"], ["heading", "meter"]), path, "--validate", path, "--json")
+    assert min(*found["r_squared"].values(), *found["validation"]["r_squared"].values()) > 0.999

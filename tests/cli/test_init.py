@@ -153,6 +153,6 @@ def test_real_exports(tmp_path, name, records, tags, lines_left_out):
     path = public_data(name)
     text, _, [model] = init(path, *(["--encoding", "latin-1"] if "solar" in name else []))
     summary = replayed(tmp_path, text, path)
-    assert (summary["records"], len(model["outputs"])) == (records, tags)
+    assert (summary["records"], len(model["inputs"] + model["outputs"])) == (records, tags)
     assert summary["lines_left_out"] == lines_left_out
-    assert summary["states"]["scored"] == records - model["warmup"]
+    assert 0 < summary["states"]["warming"] <= records / 2

@@ -67,7 +67,7 @@ def _model(plan: ModelPlan, trial: Trial | str | None) -> Iterator[str]:
         yield "# CHECK: these move together. If one drives the rest, smaller faults show with it as an input:"
         yield from _wrapped("#   ", plan.moving_together)
     if plan.stepping_outputs:
-        yield "# CHECK: these outputs rest and then step. If operators set them, make them inputs and setpoints:"
+        yield "# CHECK: these rest and then step. If operators set them, make them inputs and setpoints:"
         yield from _wrapped("#   ", plan.stepping_outputs)
     if plan.setpoints:
         yield "# CHECK: operators seem to move these on purpose, so their moves raise nothing."
@@ -108,8 +108,8 @@ def _trial(trial: Trial) -> Iterator[str]:
         f"{trial.alerts:,} alert{'s' * (trial.alerts != 1)}, and in alert for {trial.in_alert:.1%} of them."
     )
     if trial.in_alert > NOISY:
-        yield "# CHECK: that is much of the time. If the plant was sound, these tags lack an input that explains"
-        yield "# them, a longer warm-up or a tolerance. If it changed for good, try replay --accept-after."
+        yield "# CHECK: that is much of the time. If the plant was sound, these tags need another input, a"
+        yield "# longer warm-up or a tolerance. If it changed for good, try replay --accept-after."
         for tag, share in list(trial.culprits.items())[:_CULPRITS]:
             yield f"#   {_toml(tag)}: in alert for {share:.0%}"
     yield "# The share of each output's variance that is predicted, and the smallest lasting change caught:"

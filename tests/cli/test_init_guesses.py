@@ -128,6 +128,6 @@ def test_the_trial_says_what_would_be_caught(tmp_path):
 def test_a_long_file_is_tried_on_its_start(tmp_path, monkeypatch):
     monkeypatch.setattr(excerpt, "_MOST_ROWS", 1800)
     text, model = init(written(tmp_path, plant()))
-    assert model["warmup"] == "15h"
-    assert re.search(r"Tried on (899|900) records", text)
+    assert model["warmup"] == "14h"
+    assert re.search(r"Tried on (959|960) records", text)
     assert re.search(r'move together.*\n#   "a", "x", "y", "z"', text)

@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from monitor.formats.pooling import is_off
 from monitor.formats.starter import roles
 from monitor.formats.starter.choice import COUNTERS, ModelPlan
 from monitor.formats.starter.excerpt import Log
 from monitor.formats.starter.states import find_mode, find_off
 from monitor.formats.starter.warmup import size_warmup
+
+_LEAST_ROOM = 200  # records that an off condition or modes must leave for each model's warm-up
 
 
 def with_guesses(plan: ModelPlan, logs: list[Log], *, has_inputs: bool) -> ModelPlan:
@@ -26,8 +31,12 @@ def with_guesses(plan: ModelPlan, logs: list[Log], *, has_inputs: bool) -> Model
     responses = [tag for tag in plain if tag not in inputs]
     causes = [tag for tag in inputs if tag in plain] + ([] if has_inputs else responses)
     off = find_off(logs, causes, responses)
+    room = plan.warmup.rows
+    if off:
+        running = int(np.count_nonzero(~is_off(off, logs[0].values[off.tag][:room])))
+        off, room = (off, running) if running >= _LEAST_ROOM else (None, room)
     mode = find_mode(logs, [tag for tag in causes if not off or tag != off.tag], responses)
-    mode_field, modes = mode or (None, 1)
+    mode_field, modes = mode if mode and room // mode[1] >= _LEAST_ROOM else (None, 1)
     if off and off.tag not in inputs:
         inputs = [*inputs, off.tag]
     outputs = [tag for tag in tags + meters if tag not in inputs and tag != mode_field]

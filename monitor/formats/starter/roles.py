@@ -87,5 +87,6 @@ def counts_something(log: Log, tag: str) -> bool:
 
 
 def _is_clock(rises: np.ndarray, intervals: np.ndarray) -> bool:
-    rates = rises[intervals > 0] / intervals[intervals > 0]
-    return len(rates) > 0 and bool(np.mean(np.isclose(rates, np.median(rates), rtol=0.01, atol=0)) > 0.9)
+    moving = (intervals > 0) & (rises > 0)  # a meter of running hours pauses
+    rates = rises[moving] / intervals[moving]
+    return len(rates) > 0 and bool(np.mean(np.isclose(rates, np.median(rates), rtol=0.01, atol=0)) > 0.8)

@@ -56,11 +56,13 @@ def run_trial(model: ModelSettings, logs: list[Log]) -> Trial | None:
         return None
     statuses = [tag for name in fleet.names() for tag in fleet.status(name).tags]
     sights = {}
-    for output in model.outputs:
+    for output in model.outputs if statuses else ():  # the trial may end in a mode that is warming up
         own = [tag for tag in statuses if tag.name == output]
         tolerance, values = _median(tag.tolerance for tag in own), present(pooled(logs, output))
         is_blind = tolerance is None or not len(values) or bool(tolerance > np.ptp(values) > 0)
-        sights[output] = Sight(_median(tag.explained for tag in own), tolerance, is_blind)
+        sights[output] = Sight(
+            _median(tag.explained for tag in own), tolerance, is_blind and not blamed[output]
+        )
     culprits = {tag: count / records for tag, count in blamed.most_common() if count > records / 100}
     return Trial(len(logs), records, alerts, alarmed / records, culprits, sights)
 

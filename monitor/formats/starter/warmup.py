@@ -52,7 +52,7 @@ def size_warmup(plan: ModelPlan, log: Log, modes: int) -> Warmup:
     # A duration that spans a long gap says nothing about the plant.
     if not step or rows >= len(seconds) or seconds[rows] > 2 * rows * step:
         return in_records(rows, reason)
-    duration = as_duration(seconds[rows], down=True)
+    duration = as_duration(seconds[rows - (rows == bound)], down=True)  # the record at its end warms too
     return Warmup(duration, f"about {learned[rows]:,} records: {reason}", rows)
 
 

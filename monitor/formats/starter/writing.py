@@ -112,6 +112,8 @@ def _trial(trial: Trial) -> Iterator[str]:
         yield "# longer warm-up or a tolerance. If it changed for good, try replay --accept-after."
         for tag, share in list(trial.culprits.items())[:_CULPRITS]:
             yield f"#   {_toml(tag)}: in alert for {share:.0%}"
+    if not trial.sights:
+        return
     yield "# The share of each output's variance that is predicted, and the smallest lasting change caught:"
     width = max(len(_toml(tag)) for tag in trial.sights)
     for tag, sight in trial.sights.items():

@@ -66,6 +66,7 @@ def _take(rows: Rows, parts: defaultdict[str, list[tuple[Integers, Floats]]], st
 def _joined(parts: list[tuple[Integers, Floats]], columns: tuple[str, ...]) -> Log:
     times, values = (np.concatenate(each) for each in zip(*parts, strict=True))
     values[~(np.abs(values) < 1e30)] = np.nan  # fault codes, whose squares would overflow
+    values[np.abs(values) < 1e-60] = 0.0
     return Log(times, dict(zip(columns, np.ascontiguousarray(values.T), strict=True)))
 
 

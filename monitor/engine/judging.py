@@ -187,7 +187,8 @@ def teach_level(bench: Bench, progress: Progress, parts: Counts, decay: float) -
 @compiled
 def _learn_inputs(evidence: Evidence, reading: Reading) -> None:
     for i in range(len(evidence.usual)):
-        if reading.shares[i]:
+        # An oscillation that is building up must not become the input's usual range.
+        if reading.shares[i] and evidence.means[NOISE, i] < evidence.limits[NOISE, i] / 3:
             rate = 1 / min(evidence.records[i], INPUT_MEMORY)
             change = clip(reading.errors[i], 4 * reading.deviations[i])
             evidence.usual[i] += rate * change

@@ -10,6 +10,7 @@ from monitor.detect import tuning
 from monitor.detect.faults import Faults
 from monitor.detect.signals import ANGLE, PLAIN, TOTAL
 from monitor.engine.alerts import Kind, Raised, Severity, Suspect
+from monitor.engine.outlook import outlook
 from monitor.engine.stream import Stream
 from monitor.kernel.packed import Counts
 from monitor.model.level_fit import gains
@@ -80,8 +81,19 @@ def _departure(stream: Stream, tags: Counts) -> Finding:
         what, advice = f"seems to read {amount} too {'high' if bias > 0 else 'low'}", "check that sensor"
     else:
         what, advice = f"reads {_gap(stream, first)}", "check the sensor, then the equipment"
-    summary = f"{name} {what}{company}: {advice}."
+    summary = f"{name} {what}{company}: {advice}.{_prospect(stream, first)}"
     return Finding(kind, severity, summary, tuple(suspects[:MOST_SUSPECTS]), first)
+
+
+def _prospect(stream: Stream, tag: int) -> str:
+    if (ahead := outlook(stream, tag)) is None:
+        return ""
+    trend = f" It {'rises' if ahead.trend > 0 else 'falls'} by about {_amount(stream, tag, abs(ahead.trend))} a day"
+    if ahead.earliest is None or ahead.latest is None:
+        return f"{trend}, away from its limit."
+    unit, size = ("days", 1) if ahead.latest > 2 else ("hours", 24)
+    first, last = math.floor(ahead.earliest * size), math.ceil(ahead.latest * size)
+    return f"{trend}, and at that rate reaches its limit of {ahead.limit:.6g} in {first} to {last} {unit}."
 
 
 def _wrong_input(stream: Stream) -> Suspect | None:

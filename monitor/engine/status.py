@@ -10,6 +10,15 @@ from monitor.engine.alerts import Alert
 Action = Literal["accept", "rollback", "hold", "resume"]
 
 
+class Outlook(msgspec.Struct, frozen=True):
+    """Of a tag that creeps, and has a fixed limit. All but the trend are None if it creeps away from that."""
+
+    trend: float  # in its units, a day
+    limit: float | None
+    earliest: float | None  # days until its peaks may reach the limit
+    latest: float | None  # and until its mean does
+
+
 class TagStatus(msgspec.Struct, frozen=True):
     """In the tag's units."""
 
@@ -21,6 +30,7 @@ class TagStatus(msgspec.Struct, frozen=True):
     explained: float | None  # the share of an output's variance that the operating conditions predict
     alert: str | None  # the id of its open alert
     unit: str = ""
+    outlook: Outlook | None = None
 
 
 class StreamStatus(msgspec.Struct, frozen=True):

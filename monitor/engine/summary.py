@@ -8,6 +8,7 @@ from monitor.detect.faults import SOUND
 from monitor.detect.tuning import SHORT, SLOW
 from monitor.engine.alerts import to_datetime
 from monitor.engine.explain import in_units
+from monitor.engine.outlook import outlook
 from monitor.engine.records import NO_TIME, STATE_NAMES, State
 from monitor.engine.samples import progress_of
 from monitor.engine.status import StreamStatus, TagStatus
@@ -77,6 +78,7 @@ def _tags_of(stream: Stream) -> list[TagStatus]:
             explained=_known(explained[j]) if is_judged[j] else None,
             alert=next((ids[serial] for serial in serials[j] if serial in ids), None),
             unit=wishes.unit,
+            outlook=outlook(stream, j) if faults.departures else None,
         )
         for j, (name, wishes) in enumerate(zip(settings.tags, settings.tag_settings, strict=True))
     ]

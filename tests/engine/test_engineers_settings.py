@@ -151,3 +151,33 @@ def test_changed_settings_keep_what_was_learned_and_a_dropped_limit_ends_its_ale
     assert events(outcome.alerts) == [("limit", "resolved")] and "no longer" in outcome.alerts[0].summary
     assert (outcome.scores.state == State.SCORED).all() and after.status("unit").tags[4].tolerance == 9
     assert not fired(outcome, "process")
+
+
+def test_a_creeping_tag_is_given_a_range_that_holds_when_it_reaches_its_limit():
+    def trial(plant):
+        rows, hours = plant.run(30_000), np.datetime64("2026-01-01T00") + np.arange(30_000)
+        rows[3000:, 4] += np.arange(27_000) / 500
+        unit = plant.monitor(tags={"y1": {"high": 90}, "y2": {"high": 900}})
+        alerts = unit.update_many(rows[:9000], hours[:9000]).alerts
+        ahead, other = (tag.outlook for tag in unit.status().tags[4:6])
+        days = ((rows[:, 4] > 90).argmax() - 9000) / 24
+        assert other is None
+        return (
+            "reaches its limit of 90 in" in alerts[0].summary
+            and ahead.earliest < days < ahead.latest < 6 * ahead.earliest
+            and ahead.trend == pytest.approx(24 / 500, rel=0.3)
+        )
+
+    assert share(trial, 12) >= 0.75
+
+
+def test_a_tag_that_creeps_away_from_its_limit_is_said_to():
+    def trial(plant):
+        rows = plant.run(9000)
+        rows[3000:, 4] -= np.arange(6000) / 500
+        return (
+            "away from its limit"
+            in plant.monitor(tags={"y1": {"high": 90}}).update_many(rows).alerts[0].summary
+        )
+
+    assert share(trial, 8) >= 0.75

@@ -12,7 +12,7 @@ DAY = timedelta(days=1) / timedelta(microseconds=1)
 FASTEST, SLOWEST = (
     1.3,
     0.4,
-)  # times the measured trend, which is high since a creep starts before it is noticed
+)  # times the trend, which is high: a creep starts before it is noticed
 PEAKS = 3.0  # standard deviations above its mean, that a tag reaches in ordinary running
 
 

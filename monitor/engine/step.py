@@ -176,7 +176,7 @@ def _collect(sample: Sample, rules: Rules, progress: Progress, parts: Counts, va
     time, is_first = progress.time, not parts[MODEL]
     if is_first and time >= sample.until:
         progress.events |= SAMPLE_FULL
-    elif _within(rules.excluded, time) or (sample.by_periods and not _within(rules.trained, time)):
+    if _within(rules.excluded, time) or (sample.by_periods and not _within(rules.trained, time)):
         sample.interrupted = 1
     else:
         place = sample.count % len(sample.values)

@@ -124,6 +124,7 @@ class Stream:
         unknown = np.flatnonzero((learner.lapses.unlearned != 0) | (not self.sensors.known))
         conversion.recognise(self.signals, readings, unknown, stated_types(settings))
         learn_habits(self.sensors, conversion.without_codes(self.signals, readings), progress.time)
+        progress.broken |= sample.interrupted  # the taps have missed those records
         learner.train(settings, progress, *self._recent(learner))
         return notices
 

@@ -116,3 +116,16 @@ def test_a_tag_that_leaps_by_about_a_turn_is_no_angle(swing):
         return story(scores) == [("process", "firing", "power")]
 
     assert share(trial, 6) > 0.8
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"warmup": "900s"}, {"train": [["1970-01-01", "1970-01-01T00:15:00"]]}],
+    ids=["duration", "train"],
+)
+def test_a_dead_time_is_in_step_however_the_warmup_ends(keys):
+    def trial(plant):
+        plant.gains *= 5
+        return not plant.monitor(**keys).update_many(dead_time(plant)[:1200]).alerts
+
+    assert share(trial, 15) >= 0.8

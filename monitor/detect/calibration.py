@@ -41,7 +41,8 @@ def rehearse(evidence: Evidence, scores: Matrix, chosen: Counts) -> None:
     reading = new_reading(inputs + outputs, outputs)
     _rehearse(fresh.address, reading.address, np.ascontiguousarray(scores))
     fresh.means[FAST + 1 :] = 0.0
-    for name in BY_TAG.split():
+    fresh.known_cubes[:] = fresh.staged_cubes[:] = fresh.cubes / np.maximum(fresh.weights, 1e-9)
+    for name in (*BY_TAG.split(), "known_cubes", "staged_cubes"):
         getattr(evidence, name)[..., chosen] = getattr(fresh, name)[..., chosen]
     own = chosen[chosen >= inputs] - inputs
     evidence.peer_scatter[own], evidence.peer_scatter[:, own] = 0.0, 0.0
@@ -61,7 +62,8 @@ def _rehearse(evidence_address: int, reading_address: int, scores: Matrix) -> No
 
 def stage(evidence: Evidence, experience: float, half_life: float, alert_interval: float) -> None:
     """Put the staged limits into use, and stage new ones: a fault that creeps in must not widen its own."""
-    evidence.limits[:] = evidence.staged_limits
+    evidence.limits[:], evidence.known_cubes[:] = evidence.staged_limits, evidence.staged_cubes
+    evidence.staged_cubes[:] = evidence.cubes / np.maximum(evidence.weights, 1e-9)
     kept = 0.5 ** ((experience - evidence.staged_at) / min(8 * half_life, experience))
     for tallies in (evidence.cubes, evidence.wander_cubes, evidence.weights, evidence.peer_scatter):
         tallies *= kept
@@ -69,7 +71,8 @@ def stage(evidence: Evidence, experience: float, half_life: float, alert_interva
 
 
 def is_due(evidence: Evidence, experience: float) -> bool:
-    return experience - evidence.staged_at >= min(tuning.STAGE_SHARE * experience, tuning.LONGEST_STAGE)
+    length = max(tuning.STAGE_SHARE * experience, tuning.SHORTEST_STAGE / evidence.hurry**2)
+    return experience - evidence.staged_at >= min(length, tuning.LONGEST_STAGE)
 
 
 def measure(evidence: Evidence, alert_interval: float) -> Matrix:
@@ -91,7 +94,8 @@ def measure(evidence: Evidence, alert_interval: float) -> Matrix:
     if len(evidence.peers) == 1:
         limits[PEERS_SHORT:] = np.inf
     patience = math.log(alert_interval) / math.log(USUAL_INTERVAL)
-    evidence.wander[:] = np.cbrt(evidence.wander_cubes / (NORMAL_CUBE * np.maximum(evidence.weights, 1e-9)))
+    wander = np.cbrt(evidence.wander_cubes / (NORMAL_CUBE * np.maximum(evidence.weights, 1e-9)))
+    evidence.wander[:] = np.maximum(wander - tuning.STEADY, 0.0)
     evidence.creep_limits[:] = np.hypot(tuning.CREEP[0], tuning.CREEP[1] * evidence.wander) / _ripeness(
         evidence
     )

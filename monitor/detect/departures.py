@@ -14,7 +14,17 @@ A stop, a gap, a change of mode and a restart are no transitions.
 import math
 
 from monitor.detect import tuning
-from monitor.detect.evidence import ABRUPT, GRADUAL, ROUGH, Evidence, Reading, forget, is_stop, worst_channel
+from monitor.detect.evidence import (
+    ABRUPT,
+    GRADUAL,
+    ROUGH,
+    Evidence,
+    Reading,
+    forget,
+    is_stop,
+    retract,
+    worst_channel,
+)
 from monitor.detect.faults import (
     DRIFT,
     GREW,
@@ -103,6 +113,8 @@ def _consider(
             evidence.means[FAST, tag] = reading.lessons[tag] = reading.shares[tag] = 0.0
             return
         withdraw(level, output)
+    if way == GRADUAL:
+        retract(evidence, tag)
     onset = evidence.onsets[way * len(faults.ages) + tag]
     is_slow = way == GRADUAL and (reading.time - onset) * evidence.hurry > tuning.GRADUAL * faults.pace
     kind = INPUTS if output < 0 else DRIFT if is_slow else PROCESS

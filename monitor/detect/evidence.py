@@ -44,8 +44,10 @@ class Evidence(Packed):
     wander_cubes: Vector  # (n)
     peer_scatter: Matrix  # (k, k) upper triangle
     staged_limits: Matrix
+    known_cubes: Matrix  # (c, n) the mean cubes behind the limits in use
+    staged_cubes: Matrix
     moments: Vector  # (n) records for each independent one
-    wander: Vector  # (n) σ: the spread of the LONG mean about the SLOW one, which a slow creep leaves alone
+    wander: Vector  # (n) σ: by how much the LONG mean's spread about the SLOW one is beyond steady
     creep_limits: Vector  # (n) σ
     staged_at: float  # the model's experience
 
@@ -76,7 +78,9 @@ def new_evidence(inputs: int, outputs: int) -> Evidence:
     tags = inputs + outputs
     return Evidence.zeros(
         tags,
-        **dict.fromkeys(("means", "limits", "cubes", "staged_limits"), (COUNT, tags)),
+        **dict.fromkeys(
+            ("means", "limits", "cubes", "staged_limits", "known_cubes", "staged_cubes"), (COUNT, tags)
+        ),
         **dict.fromkeys(("peers", "peer_scatter"), (outputs, outputs)),
         **dict.fromkeys(("usual", "variance", "stops"), inputs),
         rates=COUNT,
@@ -211,6 +215,15 @@ def tally(evidence: Evidence, reading: Reading) -> None:
 def is_stop(evidence: Evidence, tag: int, departure: float) -> bool:
     """Whether an input that is so far from its usual value is at about zero."""
     return bool(abs(evidence.usual[tag] + departure) < STOPPED * abs(departure))
+
+
+@compiled
+def retract(evidence: Evidence, tag: int) -> None:
+    """A fault has crept in, so what the tag's limits have learned since those in use was the fault."""
+    for c in range(COUNT):
+        known = evidence.staged_cubes[c, tag] = evidence.known_cubes[c, tag]
+        evidence.cubes[c, tag] = min(evidence.cubes[c, tag], known * evidence.weights[tag])
+        evidence.staged_limits[c, tag] = evidence.limits[c, tag]
 
 
 @compiled

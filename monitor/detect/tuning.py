@@ -36,11 +36,13 @@ PEER_SHRINKAGE = 0.1  # the tightest relations between outputs are also the most
 
 MODESTY = 7.0  # limits are doubled while a tag has shown only this many independent moments
 CAUTION = (8.0, 0.5)  # new conditions count as known after so many records and so many such moments
-STAGE_SHARE, LONGEST_STAGE = 0.07, 3300.0  # of the experience: limits come into use one or two stages late
+STAGE_SHARE = 0.07  # of the experience: limits come into use one or two stages late
+SHORTEST_STAGE, LONGEST_STAGE = 300.0, 3300.0
 MARGINAL, FORGIVENESS = 1.5, 1.04  # a fault under so many limits that ends by itself widens its tag's spreads
 INPUT_FORGIVENESS = 1.5  # the most by which an input's excursion widens its σ, once it is back
 
-CREEP = (3.0, 20.0)  # drift: σ, and times how far the tag's level wanders by itself
+CREEP = (3.0, 40.0)  # drift: σ, and times how far the tag's level wanders by itself
+STEADY = 0.25  # σ of wander that do not count, since the start of a creep gives as much
 GRADUAL = 256  # records from onset to alert, beyond which a fault is a drift
 
 RELEASE = (0.35, 0.9)  # a record is calm under this share of the fault's size, and of the slowest limit

@@ -88,7 +88,8 @@ def _departure(stream: Stream, tags: Counts) -> Finding:
 def _prospect(stream: Stream, tag: int) -> str:
     if (ahead := outlook(stream, tag)) is None:
         return ""
-    trend = f" It {'rises' if ahead.trend > 0 else 'falls'} by about {_amount(stream, tag, abs(ahead.trend))} a day"
+    way = "rises" if ahead.trend > 0 else "falls"
+    trend = f" It {way} by about {_amount(stream, tag, abs(ahead.trend))} a day"
     if ahead.earliest is None or ahead.latest is None:
         return f"{trend}, away from its limit."
     unit, size = ("days", 1) if ahead.latest > 2 else ("hours", 24)

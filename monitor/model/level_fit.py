@@ -29,6 +29,7 @@ REFIT_SHARE, LONGEST_BLOCK = 0.04, 800  # of the experience; records
 LEAST_WEIGHT = 50.0  # records, however long a gap or short the half-life
 LEAST_DOUBT = 0.2  # for a part that the output does not use, since new conditions may show that it should
 DERIVE_SHARE, DERIVE_SPACING = 0.4, 16_000  # of the experience, between derivations of z; records at the most
+KEPT = 0.7  # of the weight, at each derivation
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,8 +213,10 @@ def carried_over(
     lost = np.sqrt(weighed[0] @ np.square(lost) / weighed[0].sum())
     for typical in (level.typical, level.staged_typical):
         np.maximum(typical, 3 * lost, out=typical)
-    # The new features have yet to be learned, so the model gives up half of its certainty.
-    _install(level, conditions, scatter * (max(old.weight / 2, LEAST_WEIGHT) / len(z)) + _ridge(len(scatter)))
+    # The new features have yet to be learned, so the model gives up some of its certainty.
+    _install(
+        level, conditions, scatter * (max(KEPT * old.weight, LEAST_WEIGHT) / len(z)) + _ridge(len(scatter))
+    )
     _clear(level)
     level.foreign, level.derive_at = 0, level.experience + derive_spacing(level)
     return conditions, level

@@ -117,6 +117,17 @@ def test_a_slow_ramp_is_drift_and_the_expected_value_stays_behind(records, half_
     assert share(trial, 12) >= 0.55  # measured: 0.83, and 1 where the model lags
 
 
+@pytest.mark.parametrize("records_a_sigma", [200, 500])
+def test_a_young_model_does_not_learn_a_ramp_either(records_a_sigma):
+    def trial(plant):
+        rows = plant.run(ONSET + 8 * records_a_sigma)
+        rows[ONSET:, 4] += np.arange(8 * records_a_sigma) / records_a_sigma
+        scores = plant.monitor().update_many(rows)
+        return scores.alarm[-1] and scores.alerts[-1].tags[0].name == "y1"
+
+    assert share(trial, 20) >= 0.75
+
+
 def test_harmless_ageing_raises_nothing():
     def trial(plant):
         rows = plant.run(ONSET + 25_000)

@@ -71,7 +71,8 @@ def stage(evidence: Evidence, experience: float, half_life: float, alert_interva
 
 
 def is_due(evidence: Evidence, experience: float) -> bool:
-    length = max(tuning.STAGE_SHARE * experience, tuning.SHORTEST_STAGE / evidence.hurry**2)
+    shortest = min(tuning.SHORTEST_STAGE / evidence.hurry**2, experience / 4)
+    length = max(tuning.STAGE_SHARE * experience, shortest)
     return experience - evidence.staged_at >= min(length, tuning.LONGEST_STAGE)
 
 

@@ -149,6 +149,7 @@ def _begin(
     faults.scatter[tag] = max(roughness * (channel == NOISE), reading.deviations[tag])
     faults.size[tag], faults.pedestal[tag] = evidence.means[channel, tag], evidence.recent[tag]
     faults.lowest[tag], faults.highest[tag], faults.modes[tag] = math.inf, -math.inf, faults.mode
+    faults.steady_at[tag] = reading.time
     faults.departures += 1
 
 
@@ -196,6 +197,8 @@ def _measure(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> 
     faults.departure[tag] += surprise / span
     faults.scatter[tag] += (abs(surprise) + reading.deviations[tag] / 20 - faults.scatter[tag]) / span
     faults.average[tag] += (faults.departure[tag] - faults.average[tag]) / min(age, tuning.AVERAGE_SPAN)
+    if abs(faults.departure[tag] - faults.average[tag]) <= faults.scatter[tag]:
+        faults.steady_at[tag] = reading.time
     # σ goes on being learned about the departure, up to a point: the model may only have been too sure.
     if age > tuning.SETTLING and faults.channels[tag] != NOISE and not faults.swings[tag]:
         reading.scatters[tag] = clip(error - faults.average[tag], 2 * faults.deviation[tag])
@@ -249,6 +252,7 @@ def _raise_again(faults: Faults, evidence: Evidence, reading: Reading, tag: int)
         if faults.serials[j] == serial:
             told = max(told, abs(faults.raised[j]) / faults.deviation[j])
             leads &= abs(faults.departure[j]) / faults.deviation[j] <= size
+    is_sudden = abs(departure - faults.average[tag]) > 0.6 * abs(departure - faults.raised[tag])
     faults.swings[tag] |= departure * faults.raised[tag] < 0
     if faults.channels[tag] == NOISE:
         faults.size[tag], faults.channels[tag] = departure / reading.deviations[tag], FAST
@@ -258,8 +262,9 @@ def _raise_again(faults: Faults, evidence: Evidence, reading: Reading, tag: int)
     has_settled = faults.ages[tag] * evidence.hurry > tuning.SETTLING
     if not has_settled and not told < tuning.SEVERITY[1] < size / 1.5:
         return
-    if has_settled and abs(evidence.sums[ABRUPT, tag]) > SUDDEN:  # a further change, with its own onset
-        faults.kinds[tag], faults.onsets[tag] = PROCESS, evidence.onsets[ABRUPT * tags + tag]
+    if has_settled:  # a further step has an onset of its own
+        faults.kinds[tag] = PROCESS if is_sudden else DRIFT
+        faults.onsets[tag] = faults.steady_at[tag] if is_sudden else faults.onsets[tag]
     fresh = new_serial(faults)
     for j in range(tags):
         if faults.serials[j] == serial and (leads or j == tag):

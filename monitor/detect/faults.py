@@ -30,6 +30,7 @@ class Faults(Packed):
     channels: Counts  # that raised it
     ages: Counts
     opened_at: Counts
+    steady_at: Counts  # when it was last near its average
     modes: Counts  # in which it last showed
     runs: Counts  # records in a row in which it has
     stays: Counts  # and in which the expected value has stayed near the anchor, too

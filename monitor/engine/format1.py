@@ -215,6 +215,7 @@ def _enter_departure(stream: Stream, learner: Learner, alert: Alert, tag: int) -
     faults.raised[tag] = math.copysign(
         max(abs(departures[tag]), tuning.SEVERITY[1] * deviations[tag]), departures[tag]
     )
+    faults.steady_at[tag] = stream.progress.time
     faults.lowest[tag], faults.highest[tag] = -math.inf, math.inf
     evidence.means[tuning.NOISE if is_noise else tuning.FAST, tag] = (
         scatters[tag] / deviations[tag] if is_noise else faults.size[tag]

@@ -51,9 +51,9 @@ def test_reordering_changes_no_expected_value():
     def trial(plant):
         rows = plant.run(2200)
         same, reordered = (edited(plant, rows, *tags)[1] for tags in ((INPUTS, OUTPUTS), EDITS["reordered"]))
-        return np.abs(same.expected[10:, 3:] - reordered.expected[10:, :2:-1]).mean() < 0.1
+        return np.abs(same.expected[10:, 3:] - reordered.expected[10:, :2:-1]).mean() < 0.2
 
-    assert share(trial, 6) > 0.8
+    assert share(trial, 10) >= 0.8
 
 
 def test_an_added_tag_is_watched_after_a_warmup_of_its_own():

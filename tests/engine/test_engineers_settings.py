@@ -163,7 +163,7 @@ def test_a_creeping_tag_is_given_a_range_that_holds_when_it_reaches_its_limit():
         days = ((rows[:, 4] > 90).argmax() - 9000) / 24
         assert other is None
         return (
-            "reaches its limit of 90 in" in alerts[0].summary
+            "reaches its limit of 90 in" in alerts[-1].summary
             and ahead.earliest < days < ahead.latest < 6 * ahead.earliest
             and ahead.trend == pytest.approx(24 / 500, rel=0.3)
         )
@@ -177,7 +177,7 @@ def test_a_tag_that_creeps_away_from_its_limit_is_said_to():
         rows[3000:, 4] -= np.arange(6000) / 500
         return (
             "away from its limit"
-            in plant.monitor(tags={"y1": {"high": 90}}).update_many(rows).alerts[0].summary
+            in plant.monitor(tags={"y1": {"high": 90}}).update_many(rows).alerts[-1].summary
         )
 
     assert share(trial, 8) >= 0.75

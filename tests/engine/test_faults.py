@@ -96,6 +96,8 @@ def test_a_further_change_of_a_faulty_tag_is_raised_again(further):
             and "changed further" in alerts[1].summary
             and 2000 < row_of(alerts[2]) < 2150
             and alerts[2].id != alerts[0].id
+            and alerts[2].kind == "process"
+            and abs(alerts[2].started_at.timestamp() - 2000) < 20
         )
 
     assert share(trial) >= 0.7

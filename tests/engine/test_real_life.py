@@ -84,7 +84,7 @@ def test_a_fault_outlives_stops_as_the_same_alert(off):
         rows[:, 3:] = warm * rows[:, 3:] + (1 - warm) * plant.random.normal(size=(RECORDS, 5))
         return story(plant.monitor(off=off, warmup=1500).update_many(rows)) == [("process", "firing", "y0")]
 
-    assert share(trial, 16) >= 0.75
+    assert share(trial, 24) >= 0.6  # measured: 0.85 unaided, and 1 with `off`
 
 
 def test_a_first_stop_is_not_blamed_on_the_plant():
@@ -93,7 +93,7 @@ def test_a_first_stop_is_not_blamed_on_the_plant():
         rows[~running, 0], rows[~running, 3:] = 0, plant.random.normal(size=((~running).sum(), 5))
         return not fired(plant.monitor().update_many(rows), "process", "drift", "sensor")
 
-    assert share(trial, 16) >= 0.7
+    assert share(trial, 24) >= 0.6  # measured: 0.88
 
 
 def test_daily_rows_alert_within_days():

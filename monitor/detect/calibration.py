@@ -14,7 +14,7 @@ from monitor.detect.evidence import (
     reading_at,
     tally,
 )
-from monitor.detect.tuning import FAST, JUMP, NOISE, PEERS_SHORT, SLOW
+from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, PEERS_SHORT, SHORT, SLOW
 from monitor.kernel.compiler import entry_point
 from monitor.kernel.packed import Counts, Matrix, Vector
 from monitor.model.moments import symmetric
@@ -22,6 +22,7 @@ from monitor.model.moments import symmetric
 NORMAL_CUBE = math.sqrt(8 / math.pi)  # E|z|³
 USUAL_INTERVAL = 10_000.0  # the `false_alert_interval` that the channels' limits stand for
 FIRST_LIMIT = 6.0  # σ; only clips the rehearsal
+_OF_LEVELS = np.delete(np.arange(len(tuning.CHANNELS)), [JUMP, NOISE])
 BY_TAG = "means limits staged_limits cubes wander_cubes recent usual_change last records weights"
 
 
@@ -37,7 +38,7 @@ def rehearse(evidence: Evidence, scores: Matrix, chosen: Counts) -> None:
     fresh.hurry, fresh.rates[:], fresh.limits[:] = evidence.hurry, evidence.rates, FIRST_LIMIT
     known = np.clip(np.nan_to_num(scores[:, inputs:]), -4, 4)
     fresh.peer_scatter[:] = known.T @ known
-    fresh.peers[:] = _peers(fresh.peer_scatter, len(known))
+    fresh.peers[:] = _peers(fresh.peer_scatter, len(known))[0]
     reading = new_reading(inputs + outputs, outputs)
     _rehearse(fresh.address, reading.address, np.ascontiguousarray(scores))
     fresh.means[FAST + 1 :] = 0.0
@@ -100,9 +101,25 @@ def measure(evidence: Evidence, alert_interval: float) -> Matrix:
     evidence.creep_limits[:] = np.hypot(tuning.CREEP[0], tuning.CREEP[1] * evidence.wander) / _ripeness(
         evidence
     )
-    evidence.peers[:] = _peers(evidence.peer_scatter, float(evidence.weights[inputs:].max()))
+    evidence.peers[:], unexplained = _peers(evidence.peer_scatter, float(evidence.weights[inputs:].max()))
+    modesty[_OF_LEVELS] *= _unseen_range(evidence)
     widened: Matrix = limits * modesty * patience
+    # Peers sharpen a test only as far as they predict the tag's error.
+    own = widened[[SHORT, LONG], inputs:] * tuning.PEER_EDGE * unexplained
+    np.maximum(widened[PEERS_SHORT:, inputs:], own, out=widened[PEERS_SHORT:, inputs:])
     return widened
+
+
+def mark_unbounded(evidence: Evidence, flags: Counts, tags: Counts) -> None:
+    evidence.unbounded[tags] = flags[tags]
+    for limits in (evidence.limits, evidence.staged_limits):
+        limits[np.ix_(_OF_LEVELS, tags)] *= _unseen_range(evidence)[tags]
+
+
+def _unseen_range(evidence: Evidence) -> Vector:
+    """A short stretch of a random walk says little of how far it will go."""
+    room: Vector = 1 + evidence.unbounded * np.square(tuning.WALK / (tuning.WALK / 2 + evidence.records))
+    return room
 
 
 def caution(evidence: Evidence) -> Vector:
@@ -121,9 +138,9 @@ def _ripeness(evidence: Evidence) -> Vector:
     return ripeness
 
 
-def _peers(scatter: Matrix, records: float) -> Matrix:
+def _peers(scatter: Matrix, records: float) -> tuple[Matrix, Vector]:
+    """The weights, and the share of each error's standard deviation that they leave."""
     size = np.sqrt(scatter.diagonal()) + 1e-9
     shrinkage = tuning.PEER_SHRINKAGE + len(size) / max(records, 1.0)
     precision = np.linalg.inv(symmetric(scatter) / size / size[:, None] + shrinkage * np.eye(len(size)))
-    peers: Matrix = precision / precision.diagonal()
-    return peers
+    return precision / precision.diagonal(), precision.diagonal() ** -0.5

@@ -48,6 +48,7 @@ class Evidence(Packed):
     staged_cubes: Matrix
     moments: Vector  # (n) records for each independent one
     wander: Vector  # (n) σ: by how much the LONG mean's spread about the SLOW one is beyond steady
+    unbounded: Vector  # (n) 1 if its warm-up looked like a random walk
     creep_limits: Vector  # (n) σ
     staged_at: float  # the model's experience
 

@@ -32,9 +32,11 @@ USUAL_SPAN = 1024.0  # of the usual change that NOISE compares with
 SLOW_PACE, MOST_HURRY = 3600e6, 4.0  # beyond a record an hour, spans shrink with the root of the interval
 CLIP = 2.4  # limits: the most that one record adds to a mean, so that an alert takes four records at least
 ROUNDING = 0.4  # of a tag's resolution: the least σ
+PEER_EDGE = 0.6  # of the tag's own limit: the least that peers who predict nothing can make it
 PEER_SHRINKAGE = 0.1  # the tightest relations between outputs are also the most brittle
 
 MODESTY = 7.0  # limits are doubled while a tag has shown only this many independent moments
+WALK = 2000.0  # records for which a level that looks like a random walk gets much more room
 CAUTION = (8.0, 0.5)  # new conditions count as known after so many records and so many such moments
 STAGE_SHARE = 0.07  # of the experience: limits come into use one or two stages late
 SHORTEST_STAGE, LONGEST_STAGE = 300.0, 3300.0

@@ -53,6 +53,7 @@ class Learner:
         is_new = (
             lapses.relearned[len(settings.inputs) :].mean() > 0.5
         )  # the plant is no longer what was learned
+        fresh |= self.judge is None or is_new
         if self.judge is None or fresh.any():
             self.judge = train_level(
                 settings, progress, values, None if is_new else self.judge, np.flatnonzero(fresh)
@@ -61,6 +62,7 @@ class Learner:
         self.model = warm_up(
             settings, values, ages_of(restarts != 0), in_records(settings.half_life, progress), least
         )
+        calibration.mark_unbounded(self.judge[2], self.model.wandering, np.flatnonzero(fresh))
         lapses.unlearned[:], lapses.relearned[:], lapses.blind, lapses.run = scarce, 0, 0, len(values)
         self.sample = resized(self.sample, self.model.provisional) if self.model.provisional else None
 

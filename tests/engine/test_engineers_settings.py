@@ -164,7 +164,7 @@ def test_a_creeping_tag_is_given_a_range_that_holds_when_it_reaches_its_limit():
         assert other is None
         return (
             "reaches its limit of 90 in" in alerts[-1].summary
-            and ahead.earliest < days < ahead.latest < 6 * ahead.earliest
+            and ahead.earliest < days < ahead.latest < 5 * days
             and ahead.trend == pytest.approx(24 / 500, rel=0.3)
         )
 

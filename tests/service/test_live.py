@@ -34,15 +34,15 @@ async def test_the_page_follows_a_fault_and_keeps_the_reader_s_place(watched):
         await expect(page).to_have_url(re.compile("alert="))
         await page.locator(".fault p").first.select_text()
         selected = await page.evaluate("getSelection().toString()")
-        watched.run_to(800, size=11)
+        watched.run_to(800, size=4.6)
         await refreshed(page)
-        # The fault has grown, perhaps under a new alert.
+        # The fault has grown, but not enough for a new alert.
         then, now = page.locator(".fault td:not(.now) strong").last, page.locator(".fault .now strong").first
-        assert float(await then.text_content()) == pytest.approx(3, abs=1.5)
-        assert float(await now.text_content()) == pytest.approx(11, abs=1)
+        assert float(await then.text_content()) == pytest.approx(3, abs=0.5)
+        assert float(await now.text_content()) == pytest.approx(4.6, abs=0.3)
         await expect(page.locator("#tags td.name").first).to_have_text("top_temp_c")
         departure = await traces(page, ".departure-chart")
-        assert departure["Departure"]["y"][-1] > 10 > 3 > max(departure["Tolerance"]["y"]) > 0
+        assert departure["Departure"]["y"][-1] > 4 > 3 > max(departure["Tolerance"]["y"]) > 0
         assert await page.evaluate("getSelection().toString()") == selected != ""
         assert (await traces(page, ACTUAL))["Actual"]["x"][-1] == "2026-03-01T08:13:19.000"
         await expect(page.locator("#connection")).to_contain_text("Live")

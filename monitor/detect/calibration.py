@@ -37,7 +37,7 @@ def rehearse(evidence: Evidence, scores: Matrix, chosen: Counts) -> None:
     fresh = new_evidence(inputs, outputs)
     fresh.hurry, fresh.rates[:], fresh.limits[:] = evidence.hurry, evidence.rates, FIRST_LIMIT
     known = np.clip(np.nan_to_num(scores[:, inputs:]), -4, 4)
-    fresh.peer_scatter[:] = known.T @ known
+    fresh.peer_scatter[:] = scatter = known.T @ known
     fresh.peers[:] = _peers(fresh.peer_scatter, len(known))[0]
     reading = new_reading(inputs + outputs, outputs)
     _rehearse(fresh.address, reading.address, np.ascontiguousarray(scores))
@@ -47,7 +47,7 @@ def rehearse(evidence: Evidence, scores: Matrix, chosen: Counts) -> None:
         getattr(evidence, name)[..., chosen] = getattr(fresh, name)[..., chosen]
     own = chosen[chosen >= inputs] - inputs
     evidence.peer_scatter[own], evidence.peer_scatter[:, own] = 0.0, 0.0
-    evidence.peer_scatter[np.ix_(own, own)] = (known.T @ known)[np.ix_(own, own)] / 4
+    evidence.peer_scatter[np.ix_(own, own)] = scatter[np.ix_(own, own)] / 4
 
 
 @entry_point

@@ -9,6 +9,7 @@ from monitor.detect.tuning import NOISE, ROUNDING, SHORT, SLOW
 from monitor.engine.learner import Learner
 from monitor.engine.samples import planned
 from monitor.engine.state import Progress
+from monitor.engine.training import usual_deviations
 from monitor.kernel.packed import Mask, Matrix
 from monitor.model import level_fit
 from monitor.model.learning import PATIENCE
@@ -31,7 +32,7 @@ def accept(
     assert learner.model is not None and learner.judge is not None
     (_, level, evidence), inputs, tags = learner.judge, len(settings.inputs), len(chosen)
     faulty = faults.kinds[:tags] != table.SOUND
-    deviations = np.concatenate((np.sqrt(evidence.variance), np.hypot(level.typical, level.least)))
+    deviations = usual_deviations(level, evidence)
     # The average is the better measure, unless the departure has moved on from it.
     departures = np.where(
         np.abs(faults.departure - faults.average) > deviations, faults.departure, faults.average

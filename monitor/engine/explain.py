@@ -12,6 +12,7 @@ from monitor.detect.signals import ANGLE, PLAIN, TOTAL
 from monitor.engine.alerts import Kind, Raised, Severity, Suspect
 from monitor.engine.outlook import outlook
 from monitor.engine.stream import Stream
+from monitor.engine.training import usual_deviations
 from monitor.kernel.packed import Counts
 from monitor.model.level_fit import gains
 
@@ -103,7 +104,7 @@ def _wrong_input(stream: Stream) -> Suspect | None:
     if not inputs or learner is None or learner.judge is None:
         return None
     conditions, level, evidence = learner.judge
-    deviations = np.hypot(level.typical, level.least)
+    deviations = usual_deviations(level, evidence)[inputs:]
     moved, effects = (
         evidence.errors[:, inputs:].mean(axis=0) / deviations,
         gains(level, conditions) / deviations,

@@ -18,7 +18,7 @@ from monitor.engine.learner import Learner
 from monitor.engine.samples import planned
 from monitor.engine.state import NEVER, Progress, Sample, new_lapses
 from monitor.engine.stream import Stream
-from monitor.engine.training import train_level
+from monitor.engine.training import train_level, usual_deviations
 from monitor.kernel.packed import Matrix, unpack
 from monitor.model import level_fit
 from monitor.model.conditions import features_of, trace
@@ -186,7 +186,7 @@ def _raise(stream: Stream, alert: Alert) -> Raised:
 def _enter_departure(stream: Stream, learner: Learner, alert: Alert, tag: int) -> int:
     assert learner.judge is not None
     faults, (_, level, evidence), inputs = stream.faults, learner.judge, len(stream.settings.inputs)
-    deviations = np.concatenate((np.sqrt(evidence.variance), np.hypot(level.typical, level.least))) + 1e-300
+    deviations = usual_deviations(level, evidence) + 1e-300
     departures, scatters = evidence.errors[1].copy(), evidence.errors[2] - evidence.errors[1]
     if alert.kind == "drift":
         creep = level.creep * (np.arange(len(level.creep)) == tag - inputs)

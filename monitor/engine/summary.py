@@ -13,6 +13,7 @@ from monitor.engine.records import NO_TIME, STATE_NAMES, State
 from monitor.engine.samples import progress_of
 from monitor.engine.status import StreamStatus, TagStatus
 from monitor.engine.stream import Stream
+from monitor.engine.training import usual_deviations
 from monitor.model.describe import describe
 from monitor.model.description import Description
 from monitor.model.refit import blended, plain_projection
@@ -56,7 +57,7 @@ def _tags_of(stream: Stream) -> list[TagStatus]:
     if learner is None or (judge := learner.judge) is None:
         return []
     (_, level, evidence), tags, inputs = judge, len(settings.tags), len(settings.inputs)
-    deviations = np.concatenate((np.sqrt(evidence.variance), np.hypot(level.typical, level.least)))
+    deviations = usual_deviations(level, evidence)
     departures = np.where(faults.kinds[:tags] != SOUND, faults.departure, evidence.means[SHORT] * deviations)
     tolerances = evidence.limits[: SLOW + 1].min(axis=0) * deviations
     explained = [math.nan] * inputs + (level.swing**2 / (level.swing**2 + deviations[inputs:] ** 2)).tolist()

@@ -28,6 +28,11 @@ def in_records(span: float | timedelta, progress: Progress) -> float:
     return span
 
 
+def usual_deviations(level: Level, evidence: Evidence) -> Vector:
+    """Each tag's σ, whatever the conditions."""
+    return np.concatenate((np.sqrt(evidence.variance), np.hypot(level.typical, level.least)))
+
+
 def train_level(
     settings: ModelSettings, progress: Progress, values: Matrix, known: Judge | None, tags: Counts
 ) -> Judge:

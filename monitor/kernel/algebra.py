@@ -41,3 +41,10 @@ def blend(target: Vector, keep: float, source: Vector, gain: float) -> None:
     """target = keep · target + gain · source"""
     for i in range(len(target)):
         target[i] = keep * target[i] + gain * source[i]
+
+
+@compiled
+def draw(state: int) -> tuple[int, float]:
+    """A generator's next state, and a number that is uniform on [0, 1)."""
+    state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+    return state, (state >> 8) / (1 << 23)

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from monitor.kernel.algebra import clip, copy
+from monitor.kernel.algebra import clip, copy, draw
 from monitor.kernel.compiler import compiled, entry_point
 from monitor.kernel.packed import Counts, Mask, Matrix, Packed, Vector, pointer_to
 
@@ -107,9 +107,8 @@ def write_features(conditions: Conditions, taps: Vector, z: Vector) -> bool:
 def remember(conditions: Conditions, experience: float, is_new: bool) -> None:
     """Perhaps keep the present taps in place of old ones."""
     memory, half = conditions.memory, len(conditions.memory) // 2
-    conditions.random = (conditions.random * 1103515245 + 12345) & 0x7FFFFFFF
-    draw = (conditions.random >> 8) / (1 << 23)
-    even, recent = int(draw * experience), int((1 - draw) * (4 * half if is_new else experience / 4))
+    conditions.random, uniform = draw(conditions.random)
+    even, recent = int(uniform * experience), int((1 - uniform) * (4 * half if is_new else experience / 4))
     if even < half:
         copy(memory[even], conditions.taps)
     if recent < half:

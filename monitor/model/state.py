@@ -3,6 +3,7 @@
 Symbols: n tags, l of them inputs and k outputs; d columns in the joint vector; m = 2n + k directions.
 """
 
+from monitor.kernel.algebra import draw
 from monitor.kernel.compiler import compiled
 from monitor.kernel.packed import Counts, Matrix, Packed, Vector, pointer_to
 from monitor.model.description import LEADING_PAIRS
@@ -182,5 +183,5 @@ def layout_in(model: Model) -> Layout:
 @compiled
 def next_random(model: Model) -> float:
     """Uniform on [0, 1), from a generator that is part of the state, so that a replay repeats it."""
-    model.random = (model.random * 1103515245 + 12345) & 0x7FFFFFFF
-    return (model.random >> 8) / (1 << 23)
+    model.random, uniform = draw(model.random)
+    return uniform

@@ -21,7 +21,7 @@ lowest: .venv/installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --resolution lowest-direct --extra msk pyproject.toml -o .venv/lowest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv/lowest --constraint .venv/lowest/pins.txt --editable '.[msk]' $(TEST_TOOLS)
-	.venv/lowest/bin/pytest -q tests/cli tests/config tests/formats tests/service/test_http.py tests/service/routes/test_outbound.py
+	.venv/lowest/bin/pytest -q tests/cli tests/config tests/formats tests/service/web/test_server.py tests/service/routes/test_outbound.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -23,11 +23,11 @@ from monitor.engine.records import Rows
 from monitor.formats.tables import Journal
 from monitor.history.history import History
 from monitor.plant import MODEL, Plant
-from monitor.report.backtest import AlertLog
-from monitor.report.report import write_report
-from monitor.report.summary import Tally
-from monitor.service.instances import Instances
-from monitor.service.live import add_routes
+from monitor.replay.backtest import AlertLog
+from monitor.replay.report import write_report
+from monitor.replay.summary import Tally
+from monitor.service.web.instances import Instances
+from monitor.service.web.live import add_routes
 from tests.support.operators import View, get, serving
 
 CASES = {"demo": (4, 5000), "million-rows": (1, 1_000_000), "10000-streams": (10_000, 720)}

@@ -33,7 +33,7 @@ def baseline(
 
     Needs the daemon's token, from the config or from MONITOR_HTTP__TOKEN.
     """
-    from monitor.service.api_messages import BASELINE_PATH, CommandAnswer
+    from monitor.service.web.api_messages import BASELINE_PATH, CommandAnswer
 
     if tag is not None and action != "accept":
         raise InputError(f"--tag goes with accept; {action} applies to the whole stream")

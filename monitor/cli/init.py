@@ -37,7 +37,7 @@ def init(
 ) -> None:
     """Print a commented config that fits a data file."""
     from monitor.cli.progress import watched
-    from monitor.formats.starter import starter_config
+    from monitor.setup import starter_config
 
     layout = {"tag": tag_field, "value": value_field, "good": good}
     options = {

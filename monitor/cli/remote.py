@@ -11,7 +11,7 @@ from monitor.errors import InputError, MonitorError
 if TYPE_CHECKING:
     from monitor.config.operators import HttpSettings
 
-Answer = TypeVar("Answer")
+Reply = TypeVar("Reply")
 
 OptionalConfig = Annotated[
     Path | None,
@@ -52,7 +52,7 @@ def address(url: str | None, http: "HttpSettings") -> str:
     return url.rstrip("/")
 
 
-def ask(url: str, path: str, answer: type[Answer], body: object = None, token: str | None = None) -> Answer:
+def ask(url: str, path: str, answer: type[Reply], body: object = None, token: str | None = None) -> Reply:
     """GET, or POST if there is a body."""
     import asyncio
 

@@ -13,7 +13,7 @@ from monitor.cli.options import ConfigPath, DataPaths
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.report.summary import Summary
+    from monitor.replay.summary import Summary
 
 
 def replay(
@@ -69,7 +69,7 @@ def replay(
     from monitor.cli.replay_text import describe
     from monitor.engine.fleet import prepare
     from monitor.engine.loading import COMPILING
-    from monitor.service import replay as job
+    from monitor.replay import job
 
     prepare(lambda: print(COMPILING, file=sys.stderr))
     gc.freeze()  # or the collector would search the compiler's many objects again and again

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from monitor.cli.remote import printable
-from monitor.report.backtest import Backtest, EventResult, Figures
-from monitor.report.labels import Evaluation
-from monitor.report.summary import Summary
+from monitor.replay.backtest import Backtest, EventResult, Figures
+from monitor.replay.labels import Evaluation
+from monitor.replay.summary import Summary
 
 _LISTED = 20  # streams, and missed events
 

@@ -27,7 +27,7 @@ def status(
     import msgspec
 
     from monitor.engine.status import StreamStatus
-    from monitor.service.api_messages import STATUS_PATH, Status, alarms_first
+    from monitor.service.web.api_messages import STATUS_PATH, Status, alarms_first
 
     http = http_settings(config)
     streams: list[StreamStatus] = []

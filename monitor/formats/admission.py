@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from monitor.config.settings import Settings
 from monitor.engine.records import NO_TIME, Floats, Integers, Rows
@@ -14,8 +13,7 @@ from monitor.formats.intake import Intake, Records
 from monitor.formats.streams import UNKNOWN, Streams
 from monitor.formats.times import BAD_TIME, TimeReader
 from monitor.formats.values import ABSENT, MAX_NAME, label, marked, screen, shown
-
-Mask = NDArray[np.bool_]
+from monitor.kernel.packed import Mask
 
 
 class Admission:

@@ -11,7 +11,7 @@ from monitor.engine.records import Floats, Integers, Samples
 from monitor.formats import hints
 from monitor.formats.admission import Admission, mode_names
 from monitor.formats.intake import Intake, Records, take
-from monitor.formats.mapping import Readings
+from monitor.formats.mapping import TagReadings
 from monitor.formats.values import ABSENT, screen, to_floats
 
 _UNUSED = -2
@@ -27,7 +27,7 @@ class Batcher:
         ]
         self._fed: set[int] = set()  # the models with a `period` that have had a sample
 
-    def add(self, readings: Readings, intake: Intake) -> None:
+    def add(self, readings: TagReadings, intake: Intake) -> None:
         streams, models = self._admission.route(readings.streams, readings.at, intake)
         readings = readings._replace(streams=streams)
         owners = models[readings.record]
@@ -37,7 +37,7 @@ class Batcher:
         untagged = np.flatnonzero((models >= 0) & ~tagged[readings.at])
         self._account_for(untagged, models, readings, intake)
 
-    def _add(self, model: int, readings: Readings, own: Integers, intake: Intake) -> Integers:
+    def _add(self, model: int, readings: TagReadings, own: Integers, intake: Intake) -> Integers:
         """Pass on a model's own readings. Returns the messages that had any of its tags."""
         settings = self._settings.models[model]
         tags = take(readings.tags, own)
@@ -83,7 +83,9 @@ class Batcher:
         samples = Samples(model, streams, times[row], columns, values, origins, modes and _spread(modes, row))
         intake.decoded.batches.append(samples)
 
-    def _account_for(self, untagged: Integers, models: Integers, readings: Readings, intake: Intake) -> None:
+    def _account_for(
+        self, untagged: Integers, models: Integers, readings: TagReadings, intake: Intake
+    ) -> None:
         """Messages with none of their model's tags."""
         messages, firsts = np.unique(readings.at[untagged], return_index=True)
         sources = None

@@ -23,7 +23,7 @@ _KEY = "@key"
 _STATUS_TYPES = (19, "StatusCode")  # OPC UA's built-in type, by number or by name
 
 
-class Readings(NamedTuple):
+class TagReadings(NamedTuple):
     """Records, each of one stream and time; and their readings, in the same order."""
 
     at: Integers  # the message that each record came from
@@ -60,7 +60,7 @@ class Mapping:
     def _labelled(self, field: str) -> list[Path]:
         return [(*steps(self._layout.labels), field), (field,)] if self._layout.labels else [(field,)]
 
-    def read(self, at: Integers, intake: Intake) -> Readings:
+    def read(self, at: Integers, intake: Intake) -> TagReadings:
         items = self._gather(at, intake)
         tags, values, record = self._narrow(items) if self._value else self._wide(items)
         # A member with no status of its own is good, whatever the status of the set that it is in.
@@ -74,7 +74,7 @@ class Mapping:
             for reading in [at for at, kind in enumerate(types) if kind in _STATUS_TYPES]:
                 values[reading] = BAD_QUALITY
         parts = [items.find(paths) for paths in self._stream]
-        readings = Readings(
+        readings = TagReadings(
             np.repeat(np.array(items.messages, np.int64), items.sizes),
             _joined(parts),
             items.find(self._time),
@@ -87,7 +87,7 @@ class Mapping:
             intake.decoded.dropped["absent_stream"] += unnamed
         return self._split_ids(readings)
 
-    def _unnamed(self, parts: list[list[Any]], readings: Readings) -> int:
+    def _unnamed(self, parts: list[list[Any]], readings: TagReadings) -> int:
         """How many records lack what tells their unit from the others of their source."""
         if None not in parts[-1] or not (self._layout.labels or len(parts) > 1):
             return 0
@@ -165,7 +165,7 @@ class Mapping:
         record = np.repeat(np.arange(len(maps)), list(map(len, maps)))
         return list(chain.from_iterable(maps)), list(chain.from_iterable(map(dict.values, maps))), record
 
-    def _split_ids(self, readings: Readings) -> Readings:
+    def _split_ids(self, readings: TagReadings) -> TagReadings:
         """Apply `tag_pattern`. A record whose ids name several streams becomes several records."""
         if self._split is None or not readings.tags:
             return readings
@@ -178,7 +178,7 @@ class Mapping:
         owners = list(zip(record.tolist(), named, strict=True))
         numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owners))}
         old = [row for row, _ in numbers]
-        return Readings(
+        return TagReadings(
             at[old],
             [name or streams[row] for row, name in numbers],
             [stamps[row] for row in old],

@@ -12,7 +12,7 @@ from monitor.history.store import EVIDENCE, RECORDS_LEVEL, Series, Store
 NEAR = 500  # records on either side
 
 
-class Evidence:
+class EvidenceKeeper:
     def __init__(self, store: Store, announce: Callable[[Series, Floats], None]) -> None:
         self._store, self._announce = store, announce
         self._owed: dict[int, int] = {}  # by series, how many of its next records are evidence

@@ -17,7 +17,7 @@ from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
 from monitor.engine.records import Floats, Integers, Scores, State
 from monitor.history import past
-from monitor.history.evidence import Evidence
+from monitor.history.evidence import EvidenceKeeper
 from monitor.history.notes import Episode, Mark, Note, Notes, note_of
 from monitor.history.rows import TIME, record_width, write_records
 from monitor.history.store import EVIDENCE, RECORDS_LEVEL, Series, Store, Tags, from_bytes
@@ -57,7 +57,10 @@ class History:
         size = self.settings.history.size_bytes(in_memory=location == IN_MEMORY)
         with self._lock:
             self._store = store = Store(location, size)
-            self._notes, self._evidence = Notes(store.database, size), Evidence(store, self._send_evidence)
+            self._notes, self._evidence = (
+                Notes(store.database, size),
+                EvidenceKeeper(store, self._send_evidence),
+            )
 
     def close(self) -> None:
         """Leave the file. Whatever is added afterwards stays in memory."""

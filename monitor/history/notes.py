@@ -13,6 +13,11 @@ from monitor.engine.alerts import Alert
 NOTE_BYTES = 8192  # of the store's size for each note that it keeps, which leaves them about a tenth
 
 
+def is_fault(alert: Alert) -> bool:
+    """Whether it says that the plant is amiss, rather than its data."""
+    return alert.kind not in ("sensor", "silence")
+
+
 class Mark(msgspec.Struct, frozen=True):
     """A command that reached its stream."""
 

@@ -1,1 +1,1 @@
-"""Everything that waits: the daemon loop, Kafka, state files, routes, metrics and HTTP."""
+"""Everything that waits: the daemon loop, Kafka, state files, routes, metrics and the web."""

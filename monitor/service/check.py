@@ -16,13 +16,13 @@ from monitor.engine.fleet import Fate, Fleet
 from monitor.errors import InputError, MonitorError, SnapshotError
 from monitor.formats.hints import ABSENT_STREAM
 from monitor.formats.messages import Decoder
-from monitor.service.commit import Stored, unseal
 from monitor.service.kafka import clients, topics
 from monitor.service.kafka.registry import Registry
 from monitor.service.kafka.state import CHECKPOINT, read_state
 from monitor.service.local.statefile import StateFile
 from monitor.service.routes import check_routes
-from monitor.service.shelf import foresee
+from monitor.service.shards.commit import Stored, unseal
+from monitor.service.shards.shelf import foresee
 
 SAMPLE = 2000  # of each partition's latest offsets
 SAMPLED_PARTITIONS = 64
@@ -38,14 +38,14 @@ _FATES: dict[str, tuple[Literal["ok", "note"], str]] = {
 }
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     verdict: Literal["ok", "note", "FAIL"]
     text: str
 
 
-async def check(settings: Settings, *, notify: bool = False) -> AsyncIterator[Finding]:
+async def check(settings: Settings, *, notify: bool = False) -> AsyncIterator[Check]:
     decoder = Decoder(settings)
-    yield Finding("ok", f"config: {len(settings.models)} model(s), {len(settings.routes)} route(s)")
+    yield Check("ok", f"config: {len(settings.models)} model(s), {len(settings.routes)} route(s)")
     try:
         if settings.kafka:
             async for finding in _check_kafka(settings, settings.kafka, decoder):
@@ -56,20 +56,20 @@ async def check(settings: Settings, *, notify: bool = False) -> AsyncIterator[Fi
     except InputError:
         raise
     except (MonitorError, *clients.RETRIABLE) as error:
-        yield Finding("FAIL", clients.describe(error))
+        yield Check("FAIL", clients.describe(error))
     for what, problem in await check_routes(settings, notify=notify):
-        yield Finding("FAIL", f"{what}: {problem}") if problem else Finding("ok", what)
+        yield Check("FAIL", f"{what}: {problem}") if problem else Check("ok", what)
 
 
-def _check_directory(settings: Settings) -> list[Finding]:
+def _check_directory(settings: Settings) -> list[Check]:
     directory = settings.state.directory.absolute()
     nearest = next(folder for folder in (directory, *directory.parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        return [Finding("FAIL", f"state.directory: cannot write to {nearest}")]
+        return [Check("FAIL", f"state.directory: cannot write to {nearest}")]
     state = StateFile(directory).load()
     fates = _foresee(settings, state.streams)
     saved = {stream for stream, kept in (*fates, *state.seeds.items()) if kept}
-    return [Finding("ok", f"state directory {directory}: {len(saved)} stream(s) saved"), *_judge_fates(fates)]
+    return [Check("ok", f"state directory {directory}: {len(saved)} stream(s) saved"), *_judge_fates(fates)]
 
 
 def _foresee(settings: Settings, state: Mapping[str, Stored | bytes | None]) -> list[tuple[str, Fate]]:
@@ -86,7 +86,7 @@ def _foresee(settings: Settings, state: Mapping[str, Stored | bytes | None]) -> 
         raise SnapshotError(f"the daemon would stop at its stored state: {error}") from error
 
 
-def _judge_fates(fates: Iterable[tuple[str, Fate]]) -> Iterator[Finding]:
+def _judge_fates(fates: Iterable[tuple[str, Fate]]) -> Iterator[Check]:
     """What this config will do to the streams that are stored."""
     streams = defaultdict(list)
     for stream, fate in fates:
@@ -94,25 +94,23 @@ def _judge_fates(fates: Iterable[tuple[str, Fate]]) -> Iterator[Finding]:
     for (outcome, reason), names in sorted(streams.items()):
         verdict, what = _FATES[outcome]
         why = f" ({reason})" if reason else ""
-        yield Finding(verdict, f"{len(names)} stored stream(s) {what}{why}: {_list(names)}")
+        yield Check(verdict, f"{len(names)} stored stream(s) {what}{why}: {_list(names)}")
 
 
-async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decoder) -> AsyncIterator[Finding]:
+async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decoder) -> AsyncIterator[Check]:
     await clients.reach(kafka)
-    yield Finding("ok", f"Kafka at {kafka.bootstrap_servers} ({kafka.security_protocol})")
+    yield Check("ok", f"Kafka at {kafka.bootstrap_servers} ({kafka.security_protocol})")
     async with clients.admin(kafka) as admin:
         survey = await topics.inspect(admin, kafka, routes=bool(settings.routes))
-        yield Finding("ok", "this user has the grants that the daemon needs")
+        yield Check("ok", "this user has the grants that the daemon needs")
         if missing := survey.missing:
             await topics.create(admin, missing, dry_run=True)
-            yield Finding(
-                "ok", f"the daemon may create its topics: {', '.join(each.name for each in missing)}"
-            )
+            yield Check("ok", f"the daemon may create its topics: {', '.join(each.name for each in missing)}")
         if survey.outgrown:
             await topics.grow(admin, survey.outgrown, dry_run=True)
-            yield Finding("ok", "the input has gained partitions; streams will follow their keys")
+            yield Check("ok", "the input has gained partitions; streams will follow their keys")
     for note in survey.notes:
-        yield Finding("note", note)
+        yield Check("note", note)
     counts, fates = {name: topic.partitions for name, topic in survey.found.items()}, []
     for state in map(kafka.state_topic, kafka.topics):
         for number in range(counts.get(state, 0)):
@@ -126,15 +124,13 @@ async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decode
         size = sum(map(len, sample.values()))
         found = f"topic {topic}: {counts[topic]} partition(s)"
         yield (
-            Finding("ok", f"{found}, {size} message(s) sampled")
-            if size
-            else Finding("note", f"{found}, empty")
+            Check("ok", f"{found}, {size} message(s) sampled") if size else Check("note", f"{found}, empty")
         )
     if kafka.schema_registry:
         registry = Registry(kafka.schema_registry)
         await registry.learn(registry.lacks(chain.from_iterable(samples.values())) or [1])  # any id tries it
         decoder = Decoder(settings, registry.schemas)
-        yield Finding("ok", f"schema registry at {kafka.schema_registry.url}")
+        yield Check("ok", f"schema registry at {kafka.schema_registry.url}")
     if any(samples.values()):
         for finding in _judge(settings, decoder, samples, counts):
             yield finding
@@ -161,7 +157,7 @@ def _judge(
     decoder: Decoder,
     samples: dict[TopicPartition, list[ConsumerRecord]],
     counts: dict[str, int],
-) -> Iterator[Finding]:
+) -> Iterator[Check]:
     tags: defaultdict[str, set[str]] = defaultdict(set)
     homes: defaultdict[str, list[str]] = defaultdict(list)
     rejected: Counter[str] = Counter()
@@ -179,18 +175,18 @@ def _judge(
     if untimed:
         field = settings.input.time_field
         hint = suggestion(field, set().union(*tags.values()))
-        yield Finding("FAIL", f"{untimed} record(s) lack the input.time_field {field!r}{hint}")
+        yield Check("FAIL", f"{untimed} record(s) lack the input.time_field {field!r}{hint}")
     if unnamed:
-        yield Finding("note", f"in {unnamed} record(s), {ABSENT_STREAM}")
+        yield Check("note", f"in {unnamed} record(s), {ABSENT_STREAM}")
     nothing_left = rejected.total() == sum(map(len, samples.values()))
     for reason, count in rejected.most_common():
         fatal = nothing_left or reason in ("no_key", "several_keys", "needs_period")
-        yield Finding(
+        yield Check(
             "FAIL" if fatal else "note", f"{count} message(s) rejected as {reason}: {examples[reason]}"
         )
     models = {stream: settings.model_for(stream) for stream in tags}
     if split := [stream for stream in tags if len(homes[stream]) > 1 and models[stream] is not None]:
-        yield Finding(
+        yield Check(
             "FAIL",
             f"{len(split)} stream(s) are spread over partitions, such as {split[0]!r} "
             f"on {_list(homes[split[0]])}; "
@@ -200,27 +196,27 @@ def _judge(
         yield from _judge_model(settings, number, {s: tags[s] for s in tags if models[s] == number})
 
 
-def _judge_model(settings: Settings, number: int, tags: dict[str, set[str]]) -> Iterator[Finding]:
+def _judge_model(settings: Settings, number: int, tags: dict[str, set[str]]) -> Iterator[Check]:
     model = settings.models[number]
     name = f"models[{number}] (streams = {model.streams!r})"
     if not tags:
-        yield Finding("note", f"{name} matches no stream in the sample")
+        yield Check("note", f"{name} matches no stream in the sample")
         return
     seen, wanted = set().union(*tags.values()), set(model.columns)
     unused = seen - wanted - {model.mode_field}
-    yield Finding("ok", f"{name} matches {len(tags)} stream(s): {_list(tags)}")
+    yield Check("ok", f"{name} matches {len(tags)} stream(s): {_list(tags)}")
     if seen & wanted:
-        yield Finding("ok", f"{name} saw {len(seen & wanted)} of {len(wanted)} tags: {_list(seen & wanted)}")
+        yield Check("ok", f"{name} saw {len(seen & wanted)} of {len(wanted)} tags: {_list(seen & wanted)}")
     for tag in model.columns:
         if tag not in seen:  # under a `period`, a slow tag may rightly be absent from a sample
-            yield Finding(
+            yield Check(
                 "note" if model.period else "FAIL", f"{name} missed the tag {tag!r}{suggestion(tag, unused)}"
             )
     if lacking := [stream for stream in tags if (seen & wanted) - tags[stream]]:
         missed = _list((seen & wanted) - tags[lacking[0]])
-        yield Finding("note", f"{len(lacking)} stream(s) lack some tags, such as {lacking[0]!r}: {missed}")
+        yield Check("note", f"{len(lacking)} stream(s) lack some tags, such as {lacking[0]!r}: {missed}")
     if unused:
-        yield Finding("note", f"{name} does not use {_list(unused)}")
+        yield Check("note", f"{name} does not use {_list(unused)}")
 
 
 def _list(names: Iterable[str]) -> str:

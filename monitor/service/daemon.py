@@ -14,9 +14,9 @@ from monitor.engine.fleet import Fleet
 from monitor.errors import MonitorError
 from monitor.formats import hints
 from monitor.history.history import History
-from monitor.service.commit import Commit
 from monitor.service.keeping import remember
-from monitor.service.shard import Delivery, Shard
+from monitor.service.shards.commit import Commit
+from monitor.service.shards.shard import Delivery, Shard
 from monitor.service.view import STARTING, AuditRecord, Command, Totals
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from monitor.history.history import History
 from monitor.history.notes import Mark
-from monitor.service.commit import Commit
-from monitor.service.homes import HOME
-from monitor.service.instances import Instances
+from monitor.service.shards.commit import Commit
+from monitor.service.shards.homes import HOME
 from monitor.service.view import AuditRecord, DaemonView
+from monitor.service.web.instances import Instances
 
 log = logging.getLogger(__name__)
 

@@ -16,14 +16,15 @@ from monitor.engine.loading import COMPILING
 from monitor.errors import MonitorError
 from monitor.formats.documents import MAX_MESSAGE_BYTES
 from monitor.formats.messages import Decoder
-from monitor.service import http, logs
+from monitor.service import logs
 from monitor.service.daemon import Connector, Daemon
-from monitor.service.instances import Instances
 from monitor.service.keeping import keeping
 from monitor.service.local import source as local
 from monitor.service.local.lines import Feed, LineFeed
 from monitor.service.local.statefile import locked
 from monitor.service.routes import Router
+from monitor.service.web import server
+from monitor.service.web.instances import Instances
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ async def serve(
         if settings.kafka:
             from monitor.service.kafka import source as kafka
 
-            connect = kafka.Connector(settings.kafka)
+            connect = kafka.KafkaConnector(settings.kafka)
         else:
             file = stack.enter_context(locked(settings.state.directory))
             feed = feed or LineFeed(0, MAX_MESSAGE_BYTES)
@@ -110,14 +111,14 @@ async def _listen(stack: AsyncExitStack, daemon: Daemon, instances: Instances, r
     """An address that nobody chose is no reason to fail, so several daemons can share a machine."""
     settings = daemon.settings
     try:
-        return await stack.enter_async_context(http.serve(settings, daemon, instances, router))
+        return await stack.enter_async_context(server.serve(settings, daemon, instances, router))
     except MonitorError:
         if "listen" in settings.http.model_fields_set:
             raise
     log.warning("%s is taken, so a free port is used; set http.listen to choose one", settings.http.listen)
     anywhere = settings.http.model_copy(update={"listen": f"{settings.http.host}:0"})
     moved = settings.model_copy(update={"http": anywhere})
-    return await stack.enter_async_context(http.serve(moved, daemon, instances, router))
+    return await stack.enter_async_context(server.serve(moved, daemon, instances, router))
 
 
 async def _grace(daemon: Daemon) -> None:

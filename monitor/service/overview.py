@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from monitor.engine.fleet import Fleet
 from monitor.engine.status import StreamStatus
-from monitor.service.api_messages import alarms_first
 from monitor.service.view import DaemonView
+from monitor.service.web.api_messages import alarms_first
 
 
 def find_fleet(view: DaemonView, stream: str) -> Fleet | None:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from monitor.formats.starter import excerpt
+from monitor.setup import excerpt
 from tests.support.files import as_csv, command, save
 
 ROWS = 4000

@@ -11,7 +11,7 @@ from monitor.config.models import ModelSettings
 from monitor.engine.assemble import MODE_ONLY, Assembler
 from monitor.engine.records import Samples
 from monitor.errors import SnapshotError
-from monitor.service.pieces import PIECE_CELLS, pieces
+from monitor.formats.pieces import PIECE_CELLS, pieces
 from tests.support.messages import SECOND, T0, cells
 
 DAY = 86_400

@@ -18,10 +18,10 @@ from monitor.engine.fleet import Fleet
 from monitor.engine.records import Rows
 from monitor.errors import CommandRefusedError
 from monitor.history.history import History
-from monitor.service.http import serve
-from monitor.service.instances import Instances
 from monitor.service.routes import Router
 from monitor.service.view import AuditRecord, Totals
+from monitor.service.web.instances import Instances
+from monitor.service.web.server import serve
 from tests.support.needs import free_port, program
 
 MODEL = {"inputs": ["feed"], "outputs": ["purity", "heat"], "kind": "linear", "warmup": 100}

@@ -11,12 +11,12 @@ from monitor.engine.records import Rows
 from monitor.errors import CommandRefusedError
 from monitor.history.history import History
 from monitor.plant import INPUTS, TAGS, Plant
-from monitor.service.commit import Commit
-from monitor.service.http import serve
-from monitor.service.instances import Instances
 from monitor.service.keeping import remember
 from monitor.service.routes import Router
+from monitor.service.shards.commit import Commit
 from monitor.service.view import AuditRecord
+from monitor.service.web.instances import Instances
+from monitor.service.web.server import serve
 from tests.support import needs
 from tests.support.operators import View
 

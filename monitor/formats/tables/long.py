@@ -9,9 +9,9 @@ from monitor.engine.records import Integers, Samples
 from monitor.formats.intake import take
 from monitor.formats.streams import Memo, id_splitter
 from monitor.formats.tables.columns import Long, Roles
-from monitor.formats.tables.numbers import Block
+from monitor.formats.tables.numbers import Cells
 from monitor.formats.tables.quality import QualityReader
-from monitor.formats.tables.records import Reading, TableReader, mode_name
+from monitor.formats.tables.records import ReadingRun, TableReader, mode_name
 from monitor.formats.tables.table import Table, fold
 from monitor.formats.values import BAD_QUALITY, marked
 
@@ -20,7 +20,7 @@ _MAX_TAGS_SEEN = 100_000
 
 
 class LongReader(TableReader):
-    def __init__(self, table: Table, roles: Roles, long: Long, reading: Reading) -> None:
+    def __init__(self, table: Table, roles: Roles, long: Long, reading: ReadingRun) -> None:
         super().__init__(table, roles, reading)
         self._long = long
         self._has_modes = any(model.mode_field for model in self._settings.models)
@@ -43,7 +43,7 @@ class LongReader(TableReader):
         folded = {fold(tag): column for tag, column in exact.items()}
         return Memo(lambda tag: exact.get(tag, folded.get(fold(tag), _UNUSED)))
 
-    def _long_blocks(self) -> Iterator[Block]:
+    def _long_blocks(self) -> Iterator[Cells]:
         """The values come first, and then the tags beside them."""
         tag, values, quality = self._long
         texts = (tag, quality, *(values if self._has_modes else ()))
@@ -83,7 +83,7 @@ class LongReader(TableReader):
                 yield Samples(model, take(streams, rows), times[rows], columns, own, block.lines[rows], modes)
 
     def _samples_beside(
-        self, model: int, block: Block, rows: Integers, streams: list[str], times: Integers
+        self, model: int, block: Cells, rows: Integers, streams: list[str], times: Integers
     ) -> Iterator[Samples]:
         numbers = list(dict.fromkeys((*self._long.values, *self._beside.values())))
         for tag, place in zip(self._beside, map(numbers.index, self._beside.values()), strict=True):
@@ -92,7 +92,7 @@ class LongReader(TableReader):
                 columns, values = np.full(len(own), column), self._screened(block.values[own, place])
                 yield Samples(model, take(streams, own), times[own], columns, values, block.lines[own])
 
-    def _identities(self, block: Block) -> tuple[list[str], list[str]]:
+    def _identities(self, block: Cells) -> tuple[list[str], list[str]]:
         streams, tags = self._streams(block), list(map(str.strip, block.texts[self._long.tag]))
         if self._settings.input.tag_pattern:
             parts = list(map(self._split, tags))

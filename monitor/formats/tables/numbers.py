@@ -65,7 +65,7 @@ def _reading(text: str, mark: str, other: str) -> float | None:
         return None
 
 
-class Block(NamedTuple):
+class Cells(NamedTuple):
     lines: Integers
     texts: dict[int, list[str]]  # by column
     values: Floats  # (lines, number columns); NaN where blank, and TEXT where no number
@@ -96,7 +96,7 @@ class CellReader:
         self._bare = plain and set(texts).isdisjoint(units)
         self._untidy: list[int] = []  # among the numbers, those that have had a cell that is none
 
-    def read(self, chunk: Chunk) -> Block:
+    def read(self, chunk: Chunk) -> Cells:
         texts = [f"c{i}::VARCHAR" for i in self._texts]
         numbers = list(map(self._cast, self._numbers))
         found = None
@@ -126,7 +126,7 @@ class CellReader:
                 units = [self._tag_units.get(words[unit][row].strip(), "") for row in rows.tolist()]
             values[k, rows] = self._read_cells(list(zip(cells, units, strict=True)), lines[rows])
             blank[k, rows] = [not cell for cell in cells]
-        return Block(lines, words, values.T, blank.T)
+        return Cells(lines, words, values.T, blank.T)
 
     def _uncast(self, place: int) -> str:
         column = self._numbers[place]

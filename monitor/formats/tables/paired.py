@@ -18,9 +18,9 @@ from monitor.formats.tables.columns import (
     with_date,
 )
 from monitor.formats.tables.long import LongReader
-from monitor.formats.tables.numbers import Block
+from monitor.formats.tables.numbers import Cells
 from monitor.formats.tables.quality import QUALITY_NAME, QualityReader, holds_qualities
-from monitor.formats.tables.records import Reading
+from monitor.formats.tables.records import ReadingRun
 from monitor.formats.tables.stamps import TimeColumns
 from monitor.formats.tables.table import Table, fold
 from monitor.formats.values import BAD_QUALITY
@@ -30,14 +30,14 @@ _VALUE_ENDING = re.compile(r"(?:^|[\W_]+)(?:value ?y?|wert)[)\]]?$|^column\d+$",
 _TIME_ENDING = re.compile(r"(?:^|[\W_]+)(?:time|timestamp|zeit)[)\]]?$", re.IGNORECASE)
 
 
-class Series(NamedTuple):
+class PairedColumns(NamedTuple):
     tag: str
     time: tuple[int, ...]
     value: int
     quality: int | None
 
 
-def find_series(table: Table) -> list[Series]:
+def find_series(table: Table) -> list[PairedColumns]:
     """Each column of values, with the times to its left; or to its right, if the table ends in times."""
     used = [i for i, cells in enumerate(table.first_cells) if cells and i != table.sheet_column]
     times = {i: with_date(table, i) for i in used if _holds_times(table, i)}
@@ -62,7 +62,7 @@ def find_series(table: Table) -> list[Series]:
             if not tag and value == values[0]:  # the tag's name stands above its times
                 tag = _TIME_ENDING.sub("", table.names[time[0]])
             quality = judging[0] if judging and len(values) == 1 else None
-            series.append(Series(tag or table.names[value], time, value, quality))
+            series.append(PairedColumns(tag or table.names[value], time, value, quality))
     return series
 
 
@@ -75,7 +75,9 @@ def _holds_times(table: Table, column: int) -> bool:
 class PairedReader(LongReader):
     """Reads it as the long table that it stands for."""
 
-    def __init__(self, table: Table, series: list[Series], stream: int | None, reading: Reading) -> None:
+    def __init__(
+        self, table: Table, series: list[PairedColumns], stream: int | None, reading: ReadingRun
+    ) -> None:
         if not series:
             raise InputError(f"{table.path} has no times beside values, which input.time_per_tag needs")
         first = series[0]
@@ -84,7 +86,7 @@ class PairedReader(LongReader):
         self._series = series
         self.tags_seen = {each.tag for each in series}
 
-    def _long_blocks(self) -> Iterator[Block]:
+    def _long_blocks(self) -> Iterator[Cells]:
         series, good = self._series, self._settings.input.layout.good
         judges = {
             s.quality: QualityReader(self.table, s.quality, good) for s in series if s.quality is not None
@@ -110,4 +112,4 @@ class PairedReader(LongReader):
                     values[judges[quality].bad(take(block.texts[quality], rows), block.lines[rows])] = (
                         BAD_QUALITY
                     )
-                yield Block(block.lines[rows], own, values, np.zeros(values.shape, np.bool_))
+                yield Cells(block.lines[rows], own, values, np.zeros(values.shape, np.bool_))

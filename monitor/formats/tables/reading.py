@@ -21,14 +21,14 @@ from monitor.formats.tables.jsonlines import decode_lines, read_lines
 from monitor.formats.tables.long import LongReader
 from monitor.formats.tables.opening import MessageFile, opener
 from monitor.formats.tables.paired import PairedReader, find_series
-from monitor.formats.tables.records import Reading
+from monitor.formats.tables.records import ReadingRun
 from monitor.formats.tables.sorting import SampleSorter
 from monitor.formats.tables.stamps import TimeColumns
 from monitor.formats.tables.table import Table, fold
 from monitor.formats.tables.wide import WideReader
 from monitor.formats.times import TimeReader
 
-Source = MessageFile | WideReader | LongReader
+FileReader = MessageFile | WideReader | LongReader
 
 
 def read_batches(
@@ -40,7 +40,7 @@ def read_batches(
     """
     given = settings.input
     units = {fold(tag): unit for tag, unit in given.units.items()}
-    reading = Reading(settings, journal or Journal(), stream, TimeReader(given.timezone), [], units)
+    reading = ReadingRun(settings, journal or Journal(), stream, TimeReader(given.timezone), [], units)
     tags = [tag for model in settings.models for tag in model.columns]
     wanted = [*tags, given.time_field, given.stream_field, *given.layout.tag, *given.layout.value]
     with opener(given, [] if given.time_per_tag else wanted) as open_file:
@@ -60,7 +60,7 @@ def read_batches(
         raise InputError(f"no record could be read from {files}: {why}")
 
 
-def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Source:
+def _source(file: Table | MessageFile, tags: list[str], reading: ReadingRun) -> FileReader:
     if isinstance(file, MessageFile):
         return file
     if file.passed_over:
@@ -88,7 +88,7 @@ def _source(file: Table | MessageFile, tags: list[str], reading: Reading) -> Sou
     return LongReader(file, roles, roles.long, reading) if roles.long else WideReader(file, roles, reading)
 
 
-def _read(sources: list[Source], reading: Reading) -> Iterator[Batch]:
+def _read(sources: list[FileReader], reading: ReadingRun) -> Iterator[Batch]:
     decoder = cache(lambda: Decoder(reading.settings))
     for _, alike in groupby(sources, lambda source: isinstance(source, MessageFile)):
         with TemporaryFile() as scratch:
@@ -117,7 +117,7 @@ def _mark(filled: NDArray[np.bool_], batch: Batch) -> None:
         filled[batch.columns[~np.isnan(batch.values) & (batch.columns >= 0)]] = True
 
 
-def _check_tags(filled: dict[int, NDArray[np.bool_]], sources: list[Source], reading: Reading) -> None:
+def _check_tags(filled: dict[int, NDArray[np.bool_]], sources: list[FileReader], reading: ReadingRun) -> None:
     """A tag that the files lack is an error. One that is there, but never as a number, is a dead sensor."""
     models = reading.settings.models
     empty = [models[model].columns[c] for model, seen in filled.items() for c in np.flatnonzero(~seen)]
@@ -136,7 +136,7 @@ def _check_tags(filled: dict[int, NDArray[np.bool_]], sources: list[Source], rea
         reading.journal.warn(f"no number was found for {', '.join(map(repr, dict.fromkeys(empty)))}")
 
 
-def _tags_in(source: Source, reading: Reading) -> set[str]:
+def _tags_in(source: FileReader, reading: ReadingRun) -> set[str]:
     if isinstance(source, LongReader):
         return source.tags_seen
     if isinstance(source, WideReader):

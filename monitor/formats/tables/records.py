@@ -14,7 +14,7 @@ from monitor.formats.intake import take
 from monitor.formats.streams import DEFAULT_STREAM, UNKNOWN, Memo, Streams
 from monitor.formats.tables.columns import Roles
 from monitor.formats.tables.journal import Journal
-from monitor.formats.tables.numbers import Block, CellReader
+from monitor.formats.tables.numbers import CellReader, Cells
 from monitor.formats.tables.reversing import backwards
 from monitor.formats.tables.stamps import StampReader, TimeColumns
 from monitor.formats.tables.table import Table, fold
@@ -26,7 +26,7 @@ _LOOK_AHEAD = 1000  # rows of one stream or tag that show which way time runs
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ReadingRun:
     """What the files of one run share."""
 
     settings: Settings
@@ -38,7 +38,7 @@ class Reading:
 
 
 class TableReader(ABC):
-    def __init__(self, table: Table, roles: Roles, reading: Reading) -> None:
+    def __init__(self, table: Table, roles: Roles, reading: ReadingRun) -> None:
         self.table, self._roles = table, roles
         self._settings, self._journal = reading.settings, reading.journal
         self._default_stream = reading.stream or DEFAULT_STREAM
@@ -64,7 +64,7 @@ class TableReader(ABC):
     @abstractmethod
     def batches(self) -> Iterator[Batch]: ...
 
-    def _blocks(self, texts: Sequence[int | None], numbers: Mapping[int, str | int]) -> Iterator[Block]:
+    def _blocks(self, texts: Sequence[int | None], numbers: Mapping[int, str | int]) -> Iterator[Cells]:
         """Oldest first. `numbers` has each column with its tag, or with the column that names the tags."""
         wanted = {*self._roles.time, self._roles.stream, *self._mode_columns, *texts}
         columns = [column for column in wanted if column is not None]
@@ -81,7 +81,7 @@ class TableReader(ABC):
             return tag if self._settings.input.units else own
         return self._units.setdefault(fold(tag), own) if own else self._units.get(fold(tag), "")
 
-    def _runs_backwards(self, block: Block) -> bool:
+    def _runs_backwards(self, block: Cells) -> bool:
         if not self._roles.time:
             return False
         parts = [
@@ -98,16 +98,16 @@ class TableReader(ABC):
         back, forth = int((steps < 0).sum()), int((steps > 0).sum())
         return back > 1 + 10 * forth
 
-    def _stamp_cells(self, block: Block) -> list[str]:
+    def _stamp_cells(self, block: Cells) -> list[str]:
         parts = [block.texts[column] for column in self._roles.time]
         return parts[0] if len(parts) == 1 else list(map(" ".join, zip(*parts, strict=True)))
 
-    def _streams(self, block: Block) -> list[str]:
+    def _streams(self, block: Cells) -> list[str]:
         if self._roles.stream is None:
             return [self._default_stream] * len(block.lines)
         return [cell.strip() or self._default_stream for cell in block.texts[self._roles.stream]]
 
-    def _admit(self, block: Block, streams: list[str], clocks: list[str]) -> tuple[Integers, Integers]:
+    def _admit(self, block: Cells, streams: list[str], clocks: list[str]) -> tuple[Integers, Integers]:
         """Each row's time and model. A row that is left out has a negative model."""
         times, models = np.full(len(streams), NO_TIME), self._routes.models(streams)
         if stamps := self._stamp_cells(block):
@@ -126,7 +126,7 @@ class TableReader(ABC):
             models[row] = UNKNOWN
         return times, models
 
-    def _modes(self, model: int, block: Block, rows: Integers) -> list[str | None] | None:
+    def _modes(self, model: int, block: Cells, rows: Integers) -> list[str | None] | None:
         column = self._mode_columns[model]
         return (
             None

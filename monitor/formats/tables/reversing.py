@@ -6,10 +6,10 @@ from tempfile import TemporaryFile
 import msgspec
 import numpy as np
 
-from monitor.formats.tables.numbers import Block
+from monitor.formats.tables.numbers import Cells
 
 
-def backwards(blocks: Iterable[Block]) -> Iterator[Block]:
+def backwards(blocks: Iterable[Cells]) -> Iterator[Cells]:
     with TemporaryFile() as scratch:
         starts = []
         for lines, texts, values, blank in blocks:
@@ -19,5 +19,5 @@ def backwards(blocks: Iterable[Block]) -> Iterator[Block]:
                 np.save(scratch, np.asarray(array))
         for start in reversed(starts):
             scratch.seek(start)
-            lines, coded, values, blank = (np.load(scratch) for _ in Block._fields)
-            yield Block(lines, msgspec.msgpack.decode(coded.tobytes()), values, blank)
+            lines, coded, values, blank = (np.load(scratch) for _ in Cells._fields)
+            yield Cells(lines, msgspec.msgpack.decode(coded.tobytes()), values, blank)

@@ -10,7 +10,7 @@ from monitor.engine.records import Batch, Integers, Rows, Samples
 from monitor.errors import InputError
 from monitor.formats.intake import take
 from monitor.formats.tables.columns import Roles
-from monitor.formats.tables.records import Reading, TableReader
+from monitor.formats.tables.records import ReadingRun, TableReader
 from monitor.formats.tables.table import Table
 
 
@@ -22,7 +22,7 @@ def _part(cells: NDArray[Any], rows: Integers, columns: list[int]) -> NDArray[An
 
 
 class WideReader(TableReader):
-    def __init__(self, table: Table, roles: Roles, reading: Reading) -> None:
+    def __init__(self, table: Table, roles: Roles, reading: ReadingRun) -> None:
         super().__init__(table, roles, reading)
         self._found = [[table.find(tag) for tag in model.columns] for model in self._settings.models]
         self._numbers = list(dict.fromkeys(c for found in self._found for c in found if c is not None))

@@ -9,12 +9,12 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from monitor.config.service import KafkaSettings
 from monitor.errors import MonitorError
-from monitor.service.commands import Commands
-from monitor.service.homes import Directory, Layout
 from monitor.service.kafka import clients
 from monitor.service.kafka.chunks import Chunks
 from monitor.service.kafka.topics import create_topic
 from monitor.service.kafka.transaction import Transaction
+from monitor.service.shards.commands import Commands
+from monitor.service.shards.homes import Directory, Partitioning
 from monitor.service.view import AuditRecord, Command
 
 log = logging.getLogger(__name__)
@@ -24,16 +24,18 @@ class Request(msgspec.Struct, tag="request"):
     command: Command
 
 
-class Answer(msgspec.Struct, tag="answer"):
+class CommandReply(msgspec.Struct, tag="answer"):
     command_id: str
     record: AuditRecord | None
 
 
-_decode = msgspec.json.Decoder(Request | Answer).decode
+_decode = msgspec.json.Decoder(Request | CommandReply).decode
 
 
 class Control:
-    def __init__(self, kafka: KafkaSettings, reader: AIOKafkaConsumer, layouts: dict[str, Layout]) -> None:
+    def __init__(
+        self, kafka: KafkaSettings, reader: AIOKafkaConsumer, layouts: dict[str, Partitioning]
+    ) -> None:
         self.commands = Commands(shards=sum(layout.partitions for layout in layouts.values()))
         self.seeds, self.directory = Chunks(), Directory(layouts)
         self._kafka, self._reader = kafka, reader

@@ -16,13 +16,13 @@ from aiokafka.partitioner import murmur2
 
 from monitor.config.service import KafkaSettings
 from monitor.errors import SnapshotError
-from monitor.service.commit import Checkpoint, Commit, seal, unseal
 from monitor.service.kafka import clients
 from monitor.service.kafka.chunks import CHUNK_BYTES, Chunks
-from monitor.service.kafka.control import Answer
+from monitor.service.kafka.control import CommandReply
 from monitor.service.kafka.state import CHECKPOINT, read_state
 from monitor.service.kafka.transaction import OVERHEAD, Transaction
-from monitor.service.shard import Shard
+from monitor.service.shards.commit import Checkpoint, Commit, seal, unseal
+from monitor.service.shards.shard import Shard
 
 log = logging.getLogger(__name__)
 
@@ -101,7 +101,9 @@ class Partition:
         for name, value in (commit.directory | dict.fromkeys(commit.used_seeds)).items():
             transaction.add(seeds, 0, self._seeds.write(name, value, self._room(seeds)))
         for command_id, record in commit.answers.items():
-            transaction.add(kafka.own_topic("commands"), 0, [(None, _encode(Answer(command_id, record)))])
+            transaction.add(
+                kafka.own_topic("commands"), 0, [(None, _encode(CommandReply(command_id, record)))]
+            )
             if record:
                 self._by_stream(
                     transaction, kafka.own_topic("audit"), [(record.command.stream, _encode(record))]

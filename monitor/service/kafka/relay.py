@@ -15,9 +15,9 @@ from aiokafka import AIOKafkaConsumer
 
 from monitor.config.service import KafkaSettings
 from monitor.errors import MonitorError
-from monitor.service.instances import PATIENCE, Instances
 from monitor.service.kafka.side_topic import SideTopic
-from monitor.service.questions import Answer, Question
+from monitor.service.web.instances import PATIENCE, Instances
+from monitor.service.web.questions import Answer, Question
 
 _TEN_MINUTES = 600_000
 _CONFIGS = {"retention.ms": _TEN_MINUTES, "segment.ms": _TEN_MINUTES}

@@ -15,9 +15,7 @@ from aiokafka import TopicPartition, errors
 
 from monitor.config.service import KafkaSettings
 from monitor.errors import MonitorError
-from monitor.service.commit import Checkpoint, Commit
 from monitor.service.daemon import Daemon, OutageError
-from monitor.service.homes import Layout, Place, Residence, Want
 from monitor.service.kafka import clients, topics
 from monitor.service.kafka.cluster import Watch, watched
 from monitor.service.kafka.control import Control
@@ -27,8 +25,10 @@ from monitor.service.kafka.registry import Registry
 from monitor.service.kafka.state import complete_directory
 from monitor.service.kafka.topics import Survey
 from monitor.service.kafka.transaction import TooLargeError
-from monitor.service.roster import Commons
-from monitor.service.shard import QUIET_COMMIT, Delivery, Shard
+from monitor.service.shards.commit import Checkpoint, Commit
+from monitor.service.shards.homes import Partitioning, Place, Residence, Want
+from monitor.service.shards.roster import Commons
+from monitor.service.shards.shard import QUIET_COMMIT, Delivery, Shard
 from monitor.service.view import AuditRecord, Command
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ _LEAST_GUESS = 2048  # bytes
 SUSPECT = 3.0  # seconds without an answer, after which the broker counts as away
 
 
-class Connector:
+class KafkaConnector:
     """Outlives each connection, with what only a failure can teach."""
 
     def __init__(self, kafka: KafkaSettings) -> None:
@@ -59,7 +59,9 @@ class Connector:
                 for note in set(survey.notes) - self._noted:
                     log.warning("%s", note)
                 self._noted = set(survey.notes)
-                layouts = {t: Layout(survey.found[t].id, survey.found[t].partitions) for t in kafka.topics}
+                layouts = {
+                    t: Partitioning(survey.found[t].id, survey.found[t].partitions) for t in kafka.topics
+                }
                 control = Control(kafka, await stack.enter_async_context(clients.consumer(kafka)), layouts)
                 await control.catch_up()
                 following = asyncio.create_task(control.follow())

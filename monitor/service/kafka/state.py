@@ -6,14 +6,14 @@ from collections.abc import Callable
 from aiokafka import TopicPartition
 
 from monitor.config.service import KafkaSettings
-from monitor.service.commit import seal
-from monitor.service.homes import HOME, Home, Layout
 from monitor.service.kafka import clients
 from monitor.service.kafka.chunks import Chunks
 from monitor.service.kafka.control import Control
 from monitor.service.kafka.topics import Survey
 from monitor.service.kafka.transaction import Transaction
-from monitor.service.shelf import is_earlier
+from monitor.service.shards.commit import seal
+from monitor.service.shards.homes import HOME, Home, Partitioning
+from monitor.service.shards.shelf import is_earlier
 
 CHECKPOINT = ""  # no stream has this name
 
@@ -45,7 +45,7 @@ async def complete_directory(
         for topic in kafka.topics:
             if (state := kafka.state_topic(topic)) not in survey.outgrown:
                 continue
-            layout = Layout(survey.found[topic].id, survey.found[state].partitions)
+            layout = Partitioning(survey.found[topic].id, survey.found[state].partitions)
             for number in range(layout.partitions):
                 chunks = await read_state(kafka, TopicPartition(state, number), beat, open_transactions=False)
                 for stream in chunks.values.keys() - control.directory.homes.keys() - {CHECKPOINT}:

@@ -13,14 +13,14 @@ import msgspec
 
 from monitor.errors import MonitorError
 from monitor.formats.messages import Line
-from monitor.service.commands import Commands
-from monitor.service.commit import Commit
 from monitor.service.daemon import Daemon
 from monitor.service.local.lines import Feed
 from monitor.service.local.statefile import Frame, StateFile
-from monitor.service.roster import Commons
 from monitor.service.routes import Router
-from monitor.service.shard import Delivery, Shard
+from monitor.service.shards.commands import Commands
+from monitor.service.shards.commit import Commit
+from monitor.service.shards.roster import Commons
+from monitor.service.shards.shard import Delivery, Shard
 from monitor.service.view import AuditRecord, Command
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ import msgspec
 
 from monitor.engine.alerts import Alert
 from monitor.errors import InputError, MonitorError, SnapshotError
-from monitor.service.commit import Checkpoint, Stored, seal, unseal
+from monitor.service.shards.commit import Checkpoint, Stored, seal, unseal
 from monitor.service.view import AuditRecord
 
 LEAST_JOURNAL = 32 * 1024 * 1024  # bytes of commits that are worth a rewrite

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-Series = Iterable[tuple[Sequence[str], float | None]]
+Points = Iterable[tuple[Sequence[str], float | None]]
 
 
-def labelled(name: str, meaning: str, labels: Sequence[str], series: Series) -> Metric:
+def labelled(name: str, meaning: str, labels: Sequence[str], series: Points) -> Metric:
     """A series whose value is None is left out."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"monitor_{name}", meaning, labels=labels)

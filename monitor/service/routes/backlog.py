@@ -17,7 +17,7 @@ _RACING = 3.0  # seconds of record time a second
 _LONGEST_RACE = 60.0  # a feed that never slows down must still page
 
 
-class Progress(Protocol):
+class InputProgress(Protocol):
     async def mark(self) -> dict[tuple[str, int], int]:
         """Where the input ends now."""
 
@@ -33,7 +33,7 @@ class _Round:
 
 
 class Backlog:
-    def __init__(self, view: DaemonView, progress: Progress) -> None:
+    def __init__(self, view: DaemonView, progress: InputProgress) -> None:
         self._view = view
         self._progress = progress
         self._round: _Round | None = None

@@ -8,7 +8,7 @@ from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
 from monitor.service.outbound import http_session
 from monitor.service.routes.outbox import Entry
-from monitor.service.routes.receivers import DeliveryError, Event, Receiver
+from monitor.service.routes.receivers import DeliveryError, Notice, Receiver
 from monitor.service.routes.router import receivers
 
 
@@ -30,7 +30,7 @@ async def check_routes(settings: Settings, *, notify: bool = False) -> list[tupl
         return await asyncio.gather(*map(check, receivers(settings)))
 
 
-def _test_event(receiver: Receiver) -> Event:
+def _test_event(receiver: Receiver) -> Notice:
     now, route = datetime.now(UTC), receiver.route
     alert = Alert(
         id=f"test-{now:%Y%m%dT%H%M%S}",

@@ -11,7 +11,7 @@ import aiohttp
 
 from monitor.service.outbound import http_session
 from monitor.service.routes.outbox import LONG_AGO, Entry, Outbox
-from monitor.service.routes.receivers import DeliveryError, Event, Receiver
+from monitor.service.routes.receivers import DeliveryError, Notice, Receiver
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class Courier:
             if key not in outbox.entries or not self.owes(outbox.entries[key]):
                 del self._queue[key]
 
-    def _next_event(self, entry: Entry, now: float) -> Event:
+    def _next_event(self, entry: Entry, now: float) -> Notice:
         if entry.resolved is None:
             return entry, entry.alert
         # After a long outage the receiver learns of a past event from `resolved` alone, which pages nobody.

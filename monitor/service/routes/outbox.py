@@ -31,7 +31,7 @@ class StoreUnwritableError(MonitorError):
     """A full disk, say. Deliveries go on from memory, and the write is tried again."""
 
 
-class Store(Protocol):
+class OutboxStore(Protocol):
     async def save(self, changes: dict[str, bytes | None]) -> None:
         """Write all or nothing, durably. None deletes the key."""
 
@@ -46,7 +46,7 @@ def _is_recent(alert: Alert, committed_at: float, now: float) -> bool:
 
 
 class Outbox:
-    def __init__(self, store: Store, stored: Iterable[bytes]) -> None:
+    def __init__(self, store: OutboxStore, stored: Iterable[bytes]) -> None:
         loaded = [msgspec.json.decode(value, type=Entry) for value in stored]
         loaded.sort(key=lambda entry: entry.committed_at)
         self.entries = {entry.alert.id: entry for entry in loaded}

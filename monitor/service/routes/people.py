@@ -14,7 +14,7 @@ from monitor.config.operators import RouteSettings
 from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
 from monitor.errors import InputError
-from monitor.service.routes.receivers import TIMEOUT, DeliveryError, Event, Receiver, refusal
+from monitor.service.routes.receivers import TIMEOUT, DeliveryError, Notice, Receiver, refusal
 from monitor.service.routes.wording import compose
 
 _LONGEST_SEND = 6 * TIMEOUT  # one message may take several requests
@@ -73,7 +73,7 @@ class People(Receiver):
     async def check(self, session: aiohttp.ClientSession) -> None:
         pass
 
-    async def send(self, session: aiohttp.ClientSession, events: list[Event], now: float) -> None:
+    async def send(self, session: aiohttp.ClientSession, events: list[Notice], now: float) -> None:
         [(_, alert)] = events
         try:
             async with asyncio.timeout(_LONGEST_SEND):

@@ -30,7 +30,7 @@ _CHAT = re.compile(
     r"https://(hooks\.slack\.com/services|[\w.-]+\.webhook\.office\.com|discord(app)?\.com|chat\.googleapis\.com)/"
 )
 
-Event = tuple[Entry, Alert]
+Notice = tuple[Entry, Alert]
 
 
 class DeliveryError(Exception):
@@ -64,7 +64,7 @@ class Receiver(ABC):
         return self._http.link(alert.stream, alert.id)
 
     @abstractmethod
-    async def send(self, session: aiohttp.ClientSession, events: list[Event], now: float) -> None: ...
+    async def send(self, session: aiohttp.ClientSession, events: list[Notice], now: float) -> None: ...
 
     @abstractmethod
     async def check(self, session: aiohttp.ClientSession) -> None:
@@ -89,7 +89,7 @@ class Receiver(ABC):
 
 
 class Webhook(Receiver):
-    async def send(self, session: aiohttp.ClientSession, events: list[Event], now: float) -> None:
+    async def send(self, session: aiohttp.ClientSession, events: list[Notice], now: float) -> None:
         [(_, alert)] = events
         link = {"url": url} if (url := self.link(alert)) else {}
         await self._post(session, self._url, msgspec.to_builtins(alert) | link)
@@ -117,7 +117,7 @@ class Alertmanager(Receiver):
         )
         self.resend_interval = route.resend_interval.total_seconds()
 
-    async def send(self, session: aiohttp.ClientSession, events: list[Event], now: float) -> None:
+    async def send(self, session: aiohttp.ClientSession, events: list[Notice], now: float) -> None:
         await self._post(session, self._url, [self._postable(entry, alert, now) for entry, alert in events])
 
     async def check(self, session: aiohttp.ClientSession) -> None:

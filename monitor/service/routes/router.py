@@ -15,7 +15,7 @@ from monitor.config.settings import Settings
 from monitor.engine.alerts import Alert
 from monitor.errors import MonitorError
 from monitor.service.overview import find_fleet
-from monitor.service.routes.backlog import Backlog, Progress
+from monitor.service.routes.backlog import Backlog, InputProgress
 from monitor.service.routes.courier import Courier, retry_delay
 from monitor.service.routes.local import LocalStore
 from monitor.service.routes.outbox import Entry, Outbox, StoreUnwritableError
@@ -29,7 +29,7 @@ COMPARE_EVERY = 30.0
 GIVE_UP_AFTER = 7 * 86_400.0
 
 
-class Source(Progress, Protocol):
+class AlertSource(InputProgress, Protocol):
     async def poll(self) -> list[tuple[Alert, float]] | None:
         """Wait briefly for committed alerts. None ends this instance's turn at routing."""
 
@@ -122,7 +122,7 @@ class Router:
             failures += 1
             await asyncio.sleep(retry_delay(failures))
 
-    async def _route(self, outbox: Outbox, source: Source) -> None:
+    async def _route(self, outbox: Outbox, source: AlertSource) -> None:
         try:
             async with asyncio.TaskGroup() as group:
                 couriers = [group.create_task(courier.run(outbox)) for courier in self.couriers]
@@ -135,7 +135,7 @@ class Router:
             raise
         await outbox.settle()
 
-    async def _tend(self, outbox: Outbox, source: Source) -> None:
+    async def _tend(self, outbox: Outbox, source: AlertSource) -> None:
         backlog = Backlog(self._view, source)
         tidied_at = compared_at = time.monotonic()
         while (events := await source.poll()) is not None:

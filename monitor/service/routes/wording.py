@@ -11,7 +11,7 @@ _SUSPECTS = 3
 _MARKUP = re.compile(r"[\\`*~|<>\[\]]|^[#+-]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
 
 
-class Message(NamedTuple):
+class ChatMessage(NamedTuple):
     title: str
     lines: list[str]
     link: str | None
@@ -24,7 +24,7 @@ class Message(NamedTuple):
         return _literal(self.title), "\n\n".join([*map(_literal, self.lines), *link])
 
 
-def compose(alert: Alert, link: str | None, zone: tzinfo) -> Message:
+def compose(alert: Alert, link: str | None, zone: tzinfo) -> ChatMessage:
     def clock(time: datetime) -> str:
         return f"{time.astimezone(zone):%Y-%m-%d %H:%M %Z}"
 
@@ -37,7 +37,7 @@ def compose(alert: Alert, link: str | None, zone: tzinfo) -> Message:
     if has_clock(alert):
         since = clock(alert.started_at)
         lines.append(f"Since {since}" if firing else f"From {since} to {clock(alert.time)}")
-    return Message(_one_line(title), list(map(_one_line, lines)), link)
+    return ChatMessage(_one_line(title), list(map(_one_line, lines)), link)
 
 
 def describe(tag: Suspect) -> str:

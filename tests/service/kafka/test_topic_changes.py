@@ -7,9 +7,9 @@ import pytest
 
 from monitor import plant
 from monitor.config.settings import load_settings
-from monitor.service import homes
 from monitor.service.check import check
-from monitor.service.commit import Checkpoint, unseal
+from monitor.service.shards import homes
+from monitor.service.shards.commit import Checkpoint, unseal
 from tests.support.daemon import committed, kafka_section, plant_messages, replay, until, write_config
 
 UNITS = 8

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from monitor import plant
-from monitor.service.commit import VERSION
+from monitor.service.shards.commit import VERSION
 from tests.support.daemon import Running, plant_messages, write_config
 
 STATES = Path(__file__).parent / "states"

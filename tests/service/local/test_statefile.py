@@ -1,9 +1,9 @@
 import pytest
 
 from monitor.errors import SnapshotError
-from monitor.service import commit
-from monitor.service.commit import Checkpoint, Stored
 from monitor.service.local.statefile import Frame, StateFile
+from monitor.service.shards import commit
+from monitor.service.shards.commit import Checkpoint, Stored
 
 WHOLE = Frame(Checkpoint(5, 5), streams={"a": Stored(5, 0.0, 0.0, b"model")}, seeds={"b": b"seed"})
 

@@ -1,0 +1,1 @@
+"""A partition's messages in, commits out, whatever the source."""

@@ -1,8 +1,22 @@
 import os
+import secrets
 import sys
 from typing import Annotated
 
 import typer
+
+_GUIDE = """
+Live page: {url}/
+
+Four simulated distillation columns have run for six weeks, through changing weather, feed rates and
+weekly stops. None of that is a fault. From here on, a week takes ten seconds:
+
+  now          column-1's trays begin to foul, by 0.25 mbar a day in a pressure drop that swings by 40
+  after 30 s   its top thermocouple jumps by 1.5 degrees, while the first alert is open
+  after 100 s  both are put right. The other columns follow in turn
+
+To try Accept on the page, the token is {token}. Ctrl-C stops.
+"""
 
 
 def demo(
@@ -17,11 +31,11 @@ def demo(
     """Run the daemon on a simulated plant that develops faults. Needs no broker and no config."""
     from monitor.service.demo import run_demo
 
+    token = secrets.token_hex(8)
+
     def announce(url: str) -> None:
-        print(f"\nWatching four simulated distillation columns. Live page: {url}/", file=sys.stderr)
-        print("Soon column-1's top thermocouple will read high; other faults follow.", file=sys.stderr)
-        print("Ctrl-C stops.\n", file=sys.stderr)
+        print(_GUIDE.format(url=url, token=token), file=sys.stderr)
 
     if records is None and sys.stdout.isatty():  # the log shows each alert in words, which reads better
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    run_demo(records, listen, announce)
+    run_demo(records, listen, token, announce)

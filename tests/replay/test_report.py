@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
+from monitor.plant import story
 from monitor.replay import report
 from tests.support.files import command, save
 from tests.support.pages import PHONE, browse, drag, traces
@@ -163,3 +164,24 @@ def test_a_stream_that_takes_more_room_than_was_estimated_is_still_charted(tmp_p
     written(tmp_path, ["kiln"], 5000)
     [packed] = re.findall(r'id="data-stream-0">([^<]*)', (tmp_path / "r.html").read_text(encoding="utf-8"))
     assert 10_000 < len(packed) <= 50_000
+
+
+async def test_two_open_faults_both_show_their_onsets_and_stops_do_not_flatten_them(tmp_path):
+    readings = story.Story().advance(story.FIRST_TURN + story.BIAS_AFTER + 2 * story.WEEK)
+    table = np.column_stack([readings.times // 1_000_000, readings.values[:, 0]])
+    np.savetxt(
+        data := tmp_path / "d.csv", table, "%.3f", ",", header=",".join(["time", *story.TAGS]), comments=""
+    )
+    model = f"inputs = {story.MODEL['inputs']}\noutputs = {story.MODEL['outputs']}\nwarmup = '20d'"
+    config = save(tmp_path, f"[[models]]\n{model}\noff = {{ tag = 'feed_t_h', below = 30 }}", "c.toml")
+    command("replay", "-c", config, data, "--report", tmp_path / "r.html")
+    async with browse((tmp_path / "r.html").as_uri()) as page:
+        await expect(page.locator(".fault.critical h2")).to_have_count(2)
+        assert await page.locator("#window strong").text_content() < "2026-04-12"
+        drawn = await traces(page, chart := f"[data-tag={story.BIASED}] .actual-chart")
+        low, high = await page.locator(chart).evaluate("chart => chart.layout.yaxis2.range")
+        assert min(filter(None, drawn["Lowest to highest"]["y"])) < 30 < 55 < low < 63 < 68 < high < 75
+        shaded = await traces(page, f"[data-tag={story.WORN}] .actual-chart")
+        assert max(filter(None, shaded["Warning alert"]["x"])) <= min(
+            filter(None, shaded["Critical alert"]["x"])
+        )

@@ -11,6 +11,7 @@ from contextlib import suppress
 import pytest
 
 from monitor import plant
+from monitor.plant import story
 from tests.support.daemon import (
     MONITOR,
     Running,
@@ -140,7 +141,7 @@ async def test_a_stalled_loop_fails_healthz_and_its_alerts_come_at_the_next_star
 
 def test_the_demo_fires_and_resolves_and_leaves_nothing(tmp_path):
     done = subprocess.run(
-        [*MONITOR, "demo", "--records", "20000", "--listen", "127.0.0.1:0"],
+        [*MONITOR, "demo", "--records", "70000", "--listen", "127.0.0.1:0"],
         cwd=tmp_path,
         env=os.environ | {"TMPDIR": str(tmp_path)},
         capture_output=True,
@@ -148,12 +149,10 @@ def test_the_demo_fires_and_resolves_and_leaves_nothing(tmp_path):
         check=True,
     )
     alerts = [json.loads(line) for line in done.stdout.splitlines()]
-    statuses, grown = [a["status"] for a in alerts], sum("raised again" in a["summary"] for a in alerts)
-    faults = plant.Plant(4).advance(5000).faults != plant.NO_FAULT
-    assert statuses.count("firing") == statuses.count("resolved")
-    assert statuses.count("firing") - grown == (faults[1:] & ~faults[:-1]).sum()
+    mended = {(a["stream"], a["tags"][0]["name"]) for a in alerts if "back to normal" in a["summary"]}
+    assert mended >= {("column-1", story.WORN), ("column-1", story.BIASED)}
     assert "Live page: http://127.0.0.1:" in done.stderr
-    assert "stopped after 20000 records, 0 of them rejected" in done.stderr
+    assert "stopped after 70000 records, 0 of them rejected" in done.stderr
     assert list(tmp_path.iterdir()) == []
 
 

@@ -86,6 +86,7 @@ function tamed(series, kept = []) {
   const [[low, high], [lowest, highest]] = [extent(bulk), extent(series.flat())];
   const span = high - low;
   if (!(span > 0 && highest - lowest > 20 * span)) return { autorange: true };
-  const [bottom, top] = extent([low - span / 2, high + span / 2, ...kept]);
-  return { range: [bottom - (top - bottom) / 20, top + (top - bottom) / 20] };
+  return padded(extent([low - span / 2, high + span / 2, ...kept]));
 }
+
+const padded = ([bottom, top]) => ({ range: [bottom - (top - bottom) / 20, top + (top - bottom) / 20] });

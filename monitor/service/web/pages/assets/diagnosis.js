@@ -30,7 +30,8 @@ const withDeparture = (tag, { unit } = tag) => [
 
 function suspectTable(alert, view) {
   const present = ({ name }) => view.tags.find((tag) => tag.name === name);
-  const acceptable = (suspect) => present(suspect)?.alert === alert.id && alert.kind === "process";
+  const acceptable = (suspect) =>
+    present(suspect)?.alert === alert.id && ["process", "drift"].includes(alert.kind);
   const columns = [
     ["Tag", "name", ({ name }) => name],
     ["When it fired", "", (suspect) => withDeparture(suspect, present(suspect))],

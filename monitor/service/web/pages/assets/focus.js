@@ -61,8 +61,10 @@ function focusOf(view) {
     alerts = view.alerts
       .filter((alert) => overlaps(alert, view, zoom))
       .sort((a, b) => beganInside(b) - beganInside(a));
-  } else if (open.length) window = aroundAlert(open[0], view);
-  else if (!LIVE) alerts = view.alerts.slice(0, 1);
+  } else if (open.length) {
+    const onsets = open.slice(0, CHARTED_ALERTS).map((alert) => aroundAlert(alert, view)[0]);
+    window = [Math.min(...onsets), null];
+  } else if (!LIVE) alerts = view.alerts.slice(0, 1);
   alerts = alerts.slice(0, CHARTED_ALERTS);
   if (whole || zoom) window = zoom ?? [null, null];
 

@@ -184,9 +184,12 @@ class Timeline {
       dash: "dot",
       width: 1,
     });
+    // A fault that was raised again keeps its onset, and is shaded from where its last alert left off.
+    const handovers = new Set(own.map(({ end, tags }) => `${end} ${tags[0]?.name}`));
+    const begin = ({ start, fired, tags }) => (handovers.has(`${fired} ${tags[0]?.name}`) ? fired : start);
     const bySeverity = ["info", "warning", "critical"].map((severity) => {
       const alike = own.filter((alert) => alert.severity === severity);
-      const spans = alike.map((alert) => ({ start: alert.start, end: endOf(alert, this.view) }));
+      const spans = alike.map((alert) => ({ start: begin(alert), end: endOf(alert, this.view) }));
       return this.spans(`${capital(severity)} alert`, severity, spans);
     });
     const strip = [0.95, "cc"];
@@ -321,7 +324,32 @@ class Timeline {
         hoverinfo: "skip",
       },
     ];
-    return this.draw(target, behind, traces, this.scale(traces, tag));
+    return this.draw(target, behind, traces, this.runningScale(tag, actual) ?? this.scale(traces, tag));
+  }
+
+  // Stops run off the chart if they would flatten the readings that were judged, unless they crossed a limit.
+  runningScale(tag, lines) {
+    const { single, summary } = this.tagData(tag);
+    const crossed = (alert) => alert.kind === "limit" && this.concerns(alert, tag);
+    if (!single.expected || this.view.alerts.some(crossed)) return null;
+    const judged = [
+      ...this.recordPoints((i) => ({ expected: single.expected[i], readings: [single.actual[i]] })),
+      ...this.runPoints((i) => ({
+        expected: summary.expected[i],
+        readings: ["low", "high"].map((end) => summary.expected[i] + summary.departure[end][i]),
+      })),
+    ]
+      .flat()
+      .filter(({ expected }) => expected !== null);
+    const [low, high] = extent(judged.flatMap(({ expected, readings }) => [expected, ...readings]));
+    const [lowest, highest] = extent(lines.flatMap(({ y }) => y));
+    const margin = tag.tolerance ?? 0;
+    const flattened = judged.length > 0 && high > low && highest - lowest > 3 * (high - low);
+    return flattened ? padded([low - margin, high + margin]) : null;
+  }
+
+  concerns(alert, { name }) {
+    return overlaps(alert, this.view, [this.from, this.to]) && alert.tags[0]?.name === name;
   }
 
   drawDeparture(target, tag) {
@@ -343,11 +371,9 @@ class Timeline {
   }
 
   // A few wild values run off the chart, but not the lines of a tag that an alert in view is about.
-  scale(allTraces, { name }) {
+  scale(allTraces, tag) {
     const traces = allTraces.filter(Boolean);
-    const concerns = (alert) =>
-      overlaps(alert, this.view, [this.from, this.to]) && alert.tags[0]?.name === name;
-    const kept = this.view.alerts.some(concerns)
+    const kept = this.view.alerts.some((alert) => this.concerns(alert, tag))
       ? traces.filter(({ fill }) => !fill).flatMap(({ y }) => y)
       : [];
     return tamed(

@@ -84,15 +84,16 @@ _RAMPS = np.array([fault.ramp for fault in FAULTS])
 class Readings:
     streams: list[str]
     times: NDArray[np.int64]  # (steps,), microseconds since the epoch
-    values: Floats  # (steps, units, TAGS)
+    values: Floats  # (steps, units, tags)
     faults: NDArray[np.int64]  # (steps, units): an index into FAULTS, or NO_FAULT
+    tags: tuple[str, ...] = TAGS
 
     def rows(self) -> tuple[list[str], NDArray[np.int64], Floats]:
         """Each record's stream, time and values, with the units interleaved."""
         return (
             self.streams * len(self.times),
             self.times.repeat(len(self.streams)),
-            self.values.reshape(-1, len(TAGS)),
+            self.values.reshape(-1, len(self.tags)),
         )
 
     def messages(self) -> Iterator[tuple[str, bytes]]:
@@ -100,11 +101,11 @@ class Readings:
         for microseconds, step in zip(self.times.tolist(), self.values.tolist(), strict=True):
             time = _EPOCH + microseconds * _MICROSECOND
             for stream, row in zip(self.streams, step, strict=True):
-                record = {"stream": stream, "time": time, "values": dict(zip(TAGS, row, strict=True))}
+                record = {"stream": stream, "time": time, "values": dict(zip(self.tags, row, strict=True))}
                 yield stream, msgspec.json.encode(record)
 
 
-class _Lag:
+class Lag:
     """A first-order lag of unit gain along the first axis, which continues from one call to the next."""
 
     def __init__(self, time_constant: float) -> None:
@@ -135,8 +136,8 @@ class Plant:
         self._step = 0
         self._random = np.random.default_rng(seed)
         self._phases = self._random.random(units)
-        self._valve, self._wander = _Lag(2.0), _Lag(10.0)
-        self._output_lags = [_Lag(time_constant) for time_constant in _OUTPUT_LAGS]
+        self._valve, self._wander = Lag(2.0), Lag(10.0)
+        self._output_lags = [Lag(time_constant) for time_constant in _OUTPUT_LAGS]
 
     def advance(self, steps: int) -> Readings:
         """The next `steps` records of every unit."""

@@ -68,11 +68,11 @@ async def until(condition, seconds=90, what=""):
 class Running:
     """`with Running(config) as daemon:` kills the process at the end, if it is still there."""
 
-    def __init__(self, config, arguments=None, **options):
+    def __init__(self, config, arguments=None, program=MONITOR, **options):
         self._log, self._out = (Path(config).with_name(unique(kind)) for kind in ("log", "out"))
         with self._log.open("wb") as log, self._out.open("wb") as out:
             options = {"stdin": subprocess.PIPE, "stdout": out, "stderr": log} | options
-            self.process = subprocess.Popen([*MONITOR, *(arguments or ("run", "-c", config))], **options)
+            self.process = subprocess.Popen([*program, *(arguments or ("run", "-c", config))], **options)
 
     def __enter__(self):
         return self

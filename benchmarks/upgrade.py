@@ -1,8 +1,9 @@
-"""An earlier release builds up state of every kind, and this checkout must carry on from it. Needs Java and Maven.
+"""An earlier release builds up state of every kind, and this checkout must carry on from it.
 
     python -m benchmarks.upgrade OLD/.venv/bin/python [stdin stdin_killed kafka_killed rolling]
 
-Each stream is named for the state that it is in at the upgrade. Every one has a fresh fault near its end.
+Each stream is named for the state that it is in at the upgrade, and has a fresh fault near its end. The
+trials on Kafka need Java and Maven.
 """
 
 import argparse
@@ -109,7 +110,7 @@ class Site:
 
 
 async def roll(site):
-    """A new instance works beside an old one, and then leaves it partitions with snapshots that it cannot read."""
+    """A new instance works beside an old one, and then leaves it snapshots that it cannot read."""
     first, second = site.daemons
     assert first.terminate() == 0
     site.daemons = [second]

@@ -1,4 +1,4 @@
-# From the root of the checkout: docker build -f deploy/Dockerfile -t canonical-monitor:0.1.0 .
+# From the root of the checkout: docker build -f deploy/Dockerfile -t canonical-monitor:0.2.0 .
 FROM python:3.13-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./

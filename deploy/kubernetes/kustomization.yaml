@@ -8,4 +8,4 @@ configMapGenerator: # its name changes with its content, which restarts the pods
 images:
   - name: canonical-monitor
     newName: registry.example/canonical-monitor # where you pushed the image built from deploy/Dockerfile
-    newTag: 0.1.0
+    newTag: 0.2.0

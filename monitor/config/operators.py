@@ -70,6 +70,9 @@ class HttpSettings(Section):
     def port(self) -> int:
         return int(self.listen.rpartition(":")[2])
 
+    def on_port(self, port: int) -> Self:
+        return self.model_copy(update={"listen": f"{self.listen.rpartition(':')[0]}:{port}"})
+
     def link(self, stream: str, alert_id: str) -> str | None:
         """Where people see an alert. None if the port is left to chance.
 

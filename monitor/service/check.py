@@ -27,6 +27,7 @@ from monitor.service.shards.shelf import foresee
 SAMPLE = 2000  # of each partition's latest offsets
 SAMPLED_PARTITIONS = 64
 _NAMED = 20  # names in one line
+_PAGE_SUFFERS = "Without that, the live page shows one instance's streams, and forgets alerts at a restart"
 _FATES: dict[str, tuple[Literal["ok", "note"], str]] = {
     "kept": ("ok", "will go on as they are"),
     "adapted": ("ok", "will keep what they have learned"),
@@ -109,6 +110,8 @@ async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decode
         if survey.outgrown:
             await topics.grow(admin, survey.outgrown, dry_run=True)
             yield Check("ok", "the input has gained partitions; streams will follow their keys")
+        if trouble := await topics.page_trouble(admin, kafka):
+            yield Check("note", f"{trouble}. {_PAGE_SUFFERS}")
     for note in survey.notes:
         yield Check("note", note)
     counts, fates = {name: topic.partitions for name, topic in survey.found.items()}, []

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
+from yarl import URL
+
 from monitor.config.settings import Settings
 from monitor.engine.fleet import prepare
 from monitor.engine.loading import COMPILING
@@ -91,7 +93,8 @@ async def serve(
             feed = feed or LineFeed(0, MAX_MESSAGE_BYTES)
             connect = partial(local.connect, file, feed, router)
         await stack.enter_async_context(keeping(daemon, daemon.history, instances, daemon.work))
-        announce(await _listen(stack, daemon, instances, router))
+        announce(url := await _listen(stack, daemon, instances, router))
+        router.link_to(URL(url).port or 0)
         await asyncio.to_thread(prepare, lambda: log.info(COMPILING))
         daemon.beat()
         tasks = [asyncio.create_task(daemon.run(connect)), asyncio.create_task(router.run())]
@@ -116,8 +119,7 @@ async def _listen(stack: AsyncExitStack, daemon: Daemon, instances: Instances, r
         if "listen" in settings.http.model_fields_set:
             raise
     log.warning("%s is taken, so a free port is used; set http.listen to choose one", settings.http.listen)
-    anywhere = settings.http.model_copy(update={"listen": f"{settings.http.host}:0"})
-    moved = settings.model_copy(update={"http": anywhere})
+    moved = settings.model_copy(update={"http": settings.http.on_port(0)})
     return await stack.enter_async_context(server.serve(moved, daemon, instances, router))
 
 

@@ -27,11 +27,16 @@ def needs(kafka: KafkaSettings, *, routes: bool) -> dict[str, tuple[str, ...]]:
     }
 
 
+def page_needs(kafka: KafkaSettings) -> dict[str, tuple[str, ...]]:
+    """Without these, only the live page suffers."""
+    return dict.fromkeys((kafka.own_topic("history"), kafka.own_topic("pages")), ("Read", "Write"))
+
+
 async def prove(
     broker: AIOKafkaConnection, kafka: KafkaSettings, found: Mapping[str, Topic], *, routes: bool
 ) -> None:
     """Raises MonitorError, which names every grant that is missing."""
-    lacking = list(_lacking_on_topics(found, needs(kafka, routes=routes)))
+    lacking = list(lacking_on_topics(found, needs(kafka, routes=routes)))
     pairs = [
         (kafka.transactional_id(topic, partition), kafka.group_id)
         for topic in kafka.topics
@@ -56,7 +61,7 @@ async def prove(
         raise MonitorError(f"Kafka does not grant this user {'; '.join(dict.fromkeys(lacking))}")
 
 
-def _lacking_on_topics(found: Mapping[str, Topic], needed: dict[str, tuple[str, ...]]) -> Iterator[str]:
+def lacking_on_topics(found: Mapping[str, Topic], needed: dict[str, tuple[str, ...]]) -> Iterator[str]:
     for name, operations in needed.items():
         if (allowed := found[name].operations) is None:
             continue

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
@@ -13,6 +13,7 @@ from monitor.service.kafka import clients
 
 IDLE_TURN = 0.1
 FRESH = 1.0  # seconds for which a partition's last answer shows that it has nothing more
+LONGEST_ABSENCE = 300.0  # seconds without a fetch, after which the client leaves the group
 
 
 class Fetched(NamedTuple):
@@ -32,6 +33,7 @@ async def join(kafka: KafkaSettings) -> AsyncIterator["Member"]:
         session_timeout_ms=int(1000 * session),
         heartbeat_interval_ms=int(1000 * min(1.0, session / 4)),
         request_timeout_ms=int(1000 * (session + clients.DEADLINE)),
+        max_poll_interval_ms=int(1000 * LONGEST_ABSENCE),
         metadata_max_age_ms=30_000,
     ) as consumer:
         member = Member(consumer, patience=clients.DEADLINE + 2 * session)
@@ -98,6 +100,22 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             return {}
         self._fetching = None
         return fetching.result()
+
+    @contextmanager
+    def staying(self) -> Iterator[None]:
+        """While nothing is read. Instances would otherwise take a long restore from each other for ever."""
+
+        async def fetch_now_and_then() -> None:
+            while True:
+                await asyncio.sleep(LONGEST_ABSENCE / 8)
+                with suppress(*clients.RETRIABLE):  # a lasting failure meets the next real fetch too
+                    await self.fetch(1, wait=False)
+
+        task = asyncio.create_task(fetch_now_and_then())
+        try:
+            yield
+        finally:
+            task.cancel()
 
     async def _getmany(self, most: int, wait: bool) -> dict[TopicPartition, Fetched]:
         consumer = self._consumer

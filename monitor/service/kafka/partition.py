@@ -20,7 +20,7 @@ from monitor.service.kafka import clients
 from monitor.service.kafka.chunks import CHUNK_BYTES, Chunks
 from monitor.service.kafka.control import CommandReply
 from monitor.service.kafka.state import CHECKPOINT, read_state
-from monitor.service.kafka.transaction import OVERHEAD, Transaction
+from monitor.service.kafka.transaction import GROUP, OVERHEAD, Headers, Transaction
 from monitor.service.shards.commit import Checkpoint, Commit, seal, unseal
 from monitor.service.shards.shard import Shard
 
@@ -60,7 +60,7 @@ class Partition:
         for orphan in range(number + inputs, self._counts[topic], inputs):
             self._orphans[orphan] = await read_state(kafka, TopicPartition(topic, orphan), beat)
 
-    def restore(self) -> bool:
+    def restore(self, beat: Callable[[], None]) -> bool:
         """False if nothing was ever committed for this partition."""
         stored = self._chunks.values | {
             name: b"".join(parts) for name, parts in self._chunks.unfinished.items()
@@ -77,7 +77,7 @@ class Partition:
             ) from error
         for orphan in self._orphans.values():
             stored = {name: value for name, value in orphan.values.items() if name != CHECKPOINT} | stored
-        self.shard.restore(stored)
+        self.shard.restore(stored, beat)
         if any(orphan.values for orphan in self._orphans.values()):
             self.shard.store_anew()
         return True
@@ -93,7 +93,8 @@ class Partition:
 
     def _fill(self, commit: Commit) -> Transaction:
         kafka, transaction = self._kafka, Transaction(self._producer, self._limits)
-        self._by_stream(transaction, kafka.alerts_topic, [(a.stream, _encode(a)) for a in commit.alerts])
+        alerts = [(alert.stream, _encode(alert)) for alert in commit.alerts]
+        self._by_stream(transaction, kafka.alerts_topic, alerts, [(GROUP, kafka.group_id.encode())])
         if kafka.scores_topic:
             self._by_stream(transaction, kafka.scores_topic, commit.scores)
         self._dead_letters(transaction, commit)
@@ -124,13 +125,15 @@ class Partition:
             yield from self._chunks.write(stream, None if stored is None else seal(stored), room)
         yield from self._chunks.write(CHECKPOINT, seal(commit.checkpoint))
 
-    def _by_stream(self, transaction: Transaction, topic: str, values: list[tuple[str, bytes]]) -> None:
+    def _by_stream(
+        self, transaction: Transaction, topic: str, values: list[tuple[str, bytes]], headers: Headers = ()
+    ) -> None:
         partitions, records = self._counts[topic], defaultdict(list)
         for stream, value in values:
             key, spread = _key(stream)
             records[spread % partitions].append((key, value))
         for partition, keyed in records.items():
-            transaction.add(topic, partition, keyed)
+            transaction.add(topic, partition, keyed, headers)
 
     def _dead_letters(self, transaction: Transaction, commit: Commit) -> None:
         topic, where = self._kafka.dead_letter_topic, self.where

@@ -230,7 +230,8 @@ class KafkaSource:
         await asyncio.gather(*map(self._release, lost | self._failures.keys()))
         for shard in self.shards:  # they keep their memory; if one had another owner meanwhile, this fails
             shard.commit_soon()
-        await self._take_over(sorted(assigned - self._partitions.keys()))
+        with self._member.staying():
+            await self._take_over(sorted(assigned - self._partitions.keys()))
         for partition in self._partitions.values():
             partition.unread, partition.fetched_to = (), partition.shard.position
         self._member.read_from({where: each.shard.position for where, each in self._partitions.items()})
@@ -256,7 +257,7 @@ class KafkaSource:
             await control.settle()
         for partition in taken:
             shard, topic_id = partition.shard, self._survey.found[partition.where.topic].id
-            if not await self._daemon.work(partition.restore):
+            if not await self._daemon.work(partition.restore, self._daemon.beat):
                 start = await self._member.first_offset(partition.where)
                 shard.resume(Checkpoint(start, start, self._control.commands.next_offset))
             else:

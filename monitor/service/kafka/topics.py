@@ -106,6 +106,20 @@ async def inspect(admin: AIOKafkaAdminClient, kafka: KafkaSettings, *, routes: b
     return survey
 
 
+async def page_trouble(admin: AIOKafkaAdminClient, kafka: KafkaSettings) -> str | None:
+    """What keeps this user from the topics of the live page. The daemon finds out as it uses them."""
+    needs = access.page_needs(kafka)
+    with closing(await clients.connect(kafka)) as broker:
+        seen = (await cluster.describe(broker, needs, operations=True)).topics
+    if lacking := list(access.lacking_on_topics(seen, needs)):
+        return f"Kafka does not grant this user {'; '.join(lacking)}"
+    try:
+        await create(admin, [Wanted(name) for name in needs if not seen[name].partitions], dry_run=True)
+    except MonitorError as error:
+        return str(error)
+    return None
+
+
 async def prepare(kafka: KafkaSettings, *, routes: bool = False) -> Survey:
     """Create what is missing. The caller must `grow` what is outgrown."""
     async with clients.admin(kafka) as admin:

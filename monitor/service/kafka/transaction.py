@@ -13,7 +13,7 @@ from monitor.service.kafka.clients import BATCH_BYTES, DEADLINE
 
 Headers = Sequence[tuple[str, bytes]]
 
-
+GROUP = "group"  # the header that tells whose an alert is, since groups share the alerts topic by default
 OVERHEAD = 256  # bytes of a batch of one record, beyond its key, value and headers
 
 

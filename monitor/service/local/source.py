@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -35,7 +35,7 @@ async def connect(
     file: StateFile, feed: Feed, router: Router, daemon: Daemon
 ) -> AsyncIterator["LocalSource"]:
     source = LocalSource(file, feed, router, daemon)
-    await source.resume(await daemon.work(source.restore))
+    await source.resume(await daemon.work(source.restore, daemon.beat))
     yield source
     if failure := source.why_unready():
         raise MonitorError(f"{failure}. The state saved before that is intact")
@@ -61,10 +61,10 @@ class LocalSource:
         await self._publish(state)
         self._totals.source_up = True
 
-    def restore(self) -> Frame:
+    def restore(self, beat: Callable[[], None]) -> Frame:
         state = self._file.load()
         self._shard.resume(state.checkpoint)
-        self._shard.restore({key: stored for key, stored in state.streams.items() if stored})
+        self._shard.restore({key: stored for key, stored in state.streams.items() if stored}, beat)
         log.info(
             "reading JSON lines, with the state of %d stream(s) from %s",
             len(self._shard.fleet),

@@ -19,7 +19,7 @@ from monitor.engine.alerts import Alert
 from monitor.service.kafka import clients
 from monitor.service.kafka.cluster import watched
 from monitor.service.kafka.topics import create_topic
-from monitor.service.kafka.transaction import Transaction
+from monitor.service.kafka.transaction import GROUP, Transaction
 
 log = logging.getLogger(__name__)
 
@@ -128,10 +128,12 @@ class SharedStore:
         async with asyncio.timeout(clients.DEADLINE):
             if not await self._election.still_ours():
                 return None
-        events = []
+        events, ours = [], self._kafka.group_id.encode()
         for partition, records in (await self._reader.getmany(timeout_ms=250, max_records=2000)).items():
             self._cursor[_cursor_key(partition)] = records[-1].offset + 1
             for record in records:
+                if dict(record.headers).get(GROUP, ours) != ours:
+                    continue
                 try:
                     events.append(
                         (msgspec.json.decode(record.value or b"", type=Alert), record.timestamp / 1000)

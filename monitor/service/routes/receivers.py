@@ -51,7 +51,7 @@ class Receiver(ABC):
         self.route = route
         identity = (route.kind, url, route.streams, route.kinds, route.min_severity)
         self.key = hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:8]
-        self._url, self._http = url, http
+        self._url, self.http = url, http
 
     def wants(self, alert: Alert) -> bool:
         return (
@@ -61,7 +61,7 @@ class Receiver(ABC):
         )
 
     def link(self, alert: Alert) -> str | None:
-        return self._http.link(alert.stream, alert.id)
+        return self.http.link(alert.stream, alert.id)
 
     @abstractmethod
     async def send(self, session: aiohttp.ClientSession, events: list[Notice], now: float) -> None: ...

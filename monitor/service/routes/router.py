@@ -61,6 +61,11 @@ class Router:
         self._opening = asyncio.Lock()
         self._disputed: set[str] = set()
 
+    def link_to(self, port: int) -> None:
+        """The live page's port, once it is known. Another daemon may have the one in the config."""
+        for courier in self.couriers:
+            courier.receiver.http = self._settings.http.on_port(port)
+
     async def run(self) -> None:
         """Route until cancelled."""
         if not self.couriers:

@@ -100,10 +100,13 @@ class Shard:
         self._committed, self.topic_id = checkpoint, checkpoint.topic_id
         self.position, self.next_command = checkpoint.replay_from, checkpoint.next_command
 
-    def restore(self, state: dict[str, Stored] | dict[str, bytes]) -> None:
-        """Empties `state` as it goes, so that the streams can have its memory."""
+    def restore(
+        self, state: dict[str, Stored] | dict[str, bytes], beat: Callable[[], None] = lambda: None
+    ) -> None:
+        """Empties `state` as it goes, so that the streams can have its memory. Migrating may take minutes."""
         recalls = []
         for key in sorted(state, key=is_earlier, reverse=True):
+            beat()
             if stored := self._roster.restore(key, state.pop(key)):
                 self._covers[key] = stored.covers
                 recalls.append((stored.covers, key, stored.reading))

@@ -14,8 +14,8 @@ def running():
     """The daemon inside the test's own event loop, which starts far quicker than a process."""
 
     @asynccontextmanager
-    async def run(config):
-        daemon = Daemon(load_settings(config))
+    async def run(config, before_start=lambda daemon: None):
+        before_start(daemon := Daemon(load_settings(config)))
         task = asyncio.create_task(serve(daemon))
         test = asyncio.current_task()
         task.add_done_callback(lambda _: daemon.stopping.is_set() or test.cancel())

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 from urllib.parse import parse_qs, urlsplit
 
@@ -23,7 +24,8 @@ async def restricted(broker, *withheld):
     """A user with the documented grants, but for those withheld."""
     kafka = await kafka_section(broker) | broker.certificate(user := unique("user"))
     group, (topic,) = kafka["group_id"], kafka["topics"]
-    own = [f"{group}.{name}" for name in ("state", "seeds", "commands", "audit", "alerts", "scores", "dead")]
+    purposes = ("state", "seeds", "commands", "audit", "history", "pages", "alerts", "scores", "dead")
+    own = [f"{group}.{name}" for name in purposes]
     grants = {
         "input": ("Read", "topic", topic),
         "group": ("Read", "group", group),
@@ -46,7 +48,7 @@ async def findings(config, verdict):
 async def test_the_documented_grants_and_a_client_certificate_suffice(broker, tmp_path, running):
     kafka, messages = await restricted(broker), plant_messages(4, 10)
     (topic,), config = kafka["topics"], write_config(tmp_path, kafka=kafka)
-    assert not await findings(config, "FAIL")
+    assert not await findings(config, "FAIL") and "live page" not in await findings(config, "note")
     async with running(config):
         await broker.produce(topic, messages[:20])
         await broker.grow_topic(topic, 2)
@@ -70,6 +72,19 @@ async def test_a_missing_grant_is_named_by_check_and_at_the_start(broker, tmp_pa
         async with running(config):
             pass
     assert await findings(config, "FAIL") == str(refusal.value)
+
+
+async def test_check_names_the_grants_that_the_live_page_lacks_and_scoring_goes_on(broker, tmp_path, running):
+    kafka = await restricted(broker, "Write history", "Read pages", "Write pages")
+    config, named = (
+        write_config(tmp_path, kafka=kafka),
+        r"Write on \S+ \S+ \S+history'; Read and Write on .*pages'",
+    )
+    await broker.produce(kafka["topics"][0], plant_messages(1, 5))
+    assert re.search(named, await findings(config, "note"))
+    async with running(config):
+        await committed(broker, kafka, 5)
+    assert re.search(named, await findings(config, "note"))
 
 
 async def test_without_describe_configs_a_size_limit_is_found_by_trying(broker, tmp_path, running):

@@ -2,6 +2,7 @@
 import csv
 import json
 import subprocess
+import time
 from datetime import UTC, datetime
 
 import numpy as np
@@ -12,7 +13,8 @@ from aiokafka.admin import RecordsToDelete
 from monitor import plant
 from monitor.config.service import KafkaSettings
 from monitor.errors import MonitorError, SnapshotError
-from monitor.service.kafka import clients
+from monitor.service.kafka import clients, member
+from monitor.service.shards.roster import Roster
 from monitor.service.view import Command
 from tests.support.daemon import (
     Running,
@@ -207,3 +209,27 @@ async def test_scram_over_tls(broker, tmp_path):
         assert "not-the-one" not in wrong.log and "Traceback" not in wrong.log
     with pytest.raises(MonitorError, match="not trusted; check ssl_cafile"):
         await clients.reach(KafkaSettings(**kafka | {"ssl_cafile": None}))
+
+
+async def test_a_long_restore_is_no_stall_and_keeps_its_partition(
+    broker, tmp_path, running, monkeypatch, caplog
+):
+    kafka, messages = await kafka_section(broker, session_timeout="2s"), plant_messages(30, 2)
+    config = write_config(tmp_path, kafka=kafka, limits={"stall": "3s"})
+    await broker.produce(kafka["topics"][0], messages)
+    async with running(config):
+        await committed(broker, kafka, len(messages))
+    stalls, restore, daemons = [], Roster.restore, []
+
+    def slowly(*arguments):
+        time.sleep(0.15)
+        stalls.append(daemons[0].why_unhealthy())
+        return restore(*arguments)
+
+    monkeypatch.setattr(Roster, "restore", slowly)
+    monkeypatch.setattr(member, "LONGEST_ABSENCE", 3.0)
+    caplog.set_level("INFO", "aiokafka")
+    caplog.clear()
+    async with running(config, daemons.append):
+        assert stalls == [None] * 30
+        assert "LeaveGroup" not in caplog.text

@@ -22,6 +22,7 @@ from tests.support.daemon import (
     write_config,
 )
 from tests.support.needs import free_port
+from tests.support.operators import Hook
 
 MESSAGES = plant_messages(4, 2000)
 IN_FAULT = 4 * (plant.FIRST_FAULT + plant.FAULT_LENGTH // 2)
@@ -72,12 +73,19 @@ async def test_a_directory_serves_one_daemon_and_a_port_that_nobody_chose_may_be
         with suppress(OSError):
             squatter.bind(("127.0.0.1", 9464))
             squatter.listen()
-        config = write_config(tmp_path, http={})
-        with Running(config) as first:
-            await first.ready()
-            with Running(config) as second:
-                assert second.process.wait(60) == 1
-            assert "locked by another monitor" in second.log
+        async with Hook() as hook:
+            models, routes = (
+                [plant.MODEL | {"silence_after": "100ms"}],
+                [{"kind": "webhook", "urls": [hook.url]}],
+            )
+            config = write_config(tmp_path, http={}, models=models, routes=routes)
+            with Running(config) as first:
+                first.feed(MESSAGES[:1])
+                await until(lambda: hook.taken)
+                assert hook.taken[0]["url"].startswith(f"{first.url}/#")
+                with Running(config) as second:
+                    assert second.process.wait(60) == 1
+                assert "locked by another monitor" in second.log
 
 
 async def test_a_full_disk_loses_no_earlier_state_and_stops_no_alert(tmp_path, expected):

@@ -1,5 +1,6 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
+from unittest.mock import ANY
 
 import msgspec
 import pytest
@@ -126,4 +127,22 @@ async def test_a_daemon_that_works_through_old_faults_pages_for_the_lasting_one_
     published = [msgspec.json.decode(record.value) for record in await broker.read(kafka["alerts_topic"])]
     *over, lasting = [alert for alert in published if alert["kind"] == "process"]
     assert len(over) >= 2
-    assert hook.taken == [lasting]
+    assert hook.taken == [lasting | {"url": ANY}]
+
+
+async def test_groups_that_share_the_alerts_topic_route_only_their_own(
+    new_router, hook, broker, kafka, publish
+):
+    await broker.produce(kafka["topics"][0], [(b"kiln", b'{"a": 1, "b": 1}')])
+    model = {"inputs": ["a"], "outputs": ["b"], "silence_after": "100ms"}
+    other = Daemon(settings(models=[model], kafka=kafka | {"group_id": unique("other")}))
+    serving = asyncio.create_task(launch.serve(other))
+    try:
+        await broker.wait_for(kafka["alerts_topic"], len)
+    finally:
+        other.stopping.set()
+        await serving
+    await publish(firing())  # after the other group's, on the same partition
+    async with running(new_router(hook.url, kafka=kafka)):
+        await eventually(lambda: hook.events)
+    assert hook.events == [("a1", "firing")]

@@ -16,10 +16,12 @@ import zlib
 from array import array
 from bisect import insort
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from heapq import heappop, heappush
-from itertools import pairwise, repeat
+from itertools import pairwise
 from math import inf, nan
+from operator import ne
 
 import msgspec
 import numpy as np
@@ -44,6 +46,7 @@ _MOST_AHEAD = 1000  # rows that wait so; and quiet steps, once samples have foll
 _LONGEST_OUTAGE = timedelta(days=7)  # a wider gap is likelier a wrong date
 _LONGEST_RESEND = 20_000  # rows with no live sample among them, after which they are the stream's present
 _STEADY = 20  # reports on time, from which a tag counts as polled
+_BURST = 8  # samples, from which it pays to take them at once
 
 Sample = tuple[int, float]  # time and value
 
@@ -105,16 +108,39 @@ class Assembler:
 
     def add(self, samples: Samples) -> tuple[Rows, Counter[str]]:
         """The rows now complete, each with the origin of the sample that completed it; and the drops."""
-        out, streams, period = _Output(), self._streams, self._period
-        for name, time, column, value, origin, mode in zip(
-            samples.streams,
-            samples.times.tolist(),
-            samples.columns.tolist(),
-            samples.values.tolist(),
-            samples.origins.tolist(),
-            samples.modes or repeat(None),
-            strict=False,
+        out, names, modes, taken = _Output(), samples.streams, samples.modes, 0
+        arrays = samples.times, samples.columns, samples.values, samples.origins
+        times, columns, values, origins = (each.tolist() for each in arrays)
+        lists = names, times, columns, values, origins, modes or [None] * len(names)
+        for first, end, latest in _bursts(samples, self._period):
+            self._take(zip(*[each[taken : first + 1] for each in lists], strict=True), out)
+            taken, stream = first + 1, self._streams.get(names[first])
+            if stream and (not modes or modes[taken:end].count(None) == end - taken):
+                row = dict(zip(columns[taken:end], zip(times[taken:end], values[taken:end])))  # noqa: B905
+                if len(row) == end - taken and self._joins(stream, row, latest):
+                    taken, stream.origin = end, origins[end - 1]
+        self._take(zip(*[each[taken:] for each in lists], strict=True), out)
+        return self._rows(out), out.dropped
+
+    def _joins(self, stream: _Stream, more: dict[int, Sample], latest: int) -> bool:
+        """Take samples of one slot at once, if one by one they would only fill its row and move the clock."""
+        slot = -(-latest // self._period)
+        if (
+            (row := stream.waiting.get(slot)) is None
+            or not slot > stream.done >= (latest - self._wait - 1) // self._period
+            or stream.clock <= (slot - 1) * self._period
+            or stream.behind
+            or stream.resent_rows
+            or not more.keys().isdisjoint(row.keys())
         ):
+            return False
+        row |= more
+        stream.clock = max(stream.clock, latest)
+        return True
+
+    def _take(self, samples: Iterable[tuple[str, int, int, float, int, str | None]], out: _Output) -> None:
+        streams, period = self._streams, self._period
+        for name, time, column, value, origin, mode in samples:
             if time == NO_TIME:
                 out.dropped["no_time"] += 1
                 continue
@@ -137,7 +163,6 @@ class Assembler:
                 row[column] = (time, value)  # under a coarse stamp, the last to arrive is the latest
             if time > stream.clock:
                 self._advance(name, stream, time, slot, column, out)
-        return self._rows(out), out.dropped
 
     def flush(self) -> Rows:
         """At the end of the input, the rows still waiting, except those of stamps that are in doubt."""
@@ -375,6 +400,19 @@ class Assembler:
             values[times[:, None] - sampled > self._ages] = np.nan
         modes = out.modes if self._has_modes else None
         return Rows(self._model, out.streams, times, values, np.array(out.origins, np.int64), modes)
+
+
+def _bursts(samples: Samples, period: int) -> Iterator[tuple[int, int, int]]:
+    """Where many samples in a row are of one stream and slot: their start, their end and the latest time."""
+    names, slots = samples.streams, -(-samples.times // period)
+    if len(names) < _BURST:
+        return iter(())
+    changes = slots[1:] != slots[:-1]
+    if names.count(names[0]) < len(names):
+        changes |= np.fromiter(map(ne, names[1:], names), np.bool_, len(changes))
+    edges = np.flatnonzero(np.concatenate(([True], changes, [True])))
+    runs = np.array([edges[:-1], edges[1:], np.maximum.reduceat(samples.times, edges[:-1])])
+    return zip(*runs[:, edges[1:] - edges[:-1] >= _BURST].tolist(), strict=True)
 
 
 def _rearranged(state: _Stream, before: tuple[str, ...], now: tuple[str, ...]) -> _Stream:

@@ -18,8 +18,8 @@ _UNUSED = -2
 
 
 class Batcher:
-    def __init__(self, settings: Settings, admission: Admission) -> None:
-        self._settings, self._admission = settings, admission
+    def __init__(self, settings: Settings, admission: Admission, never_tags: set[str]) -> None:
+        self._settings, self._admission, self._never_tags = settings, admission, never_tags
         self._columns = [
             ({model.mode_field: MODE_ONLY} if model.mode_field and model.period else {})
             | {tag: column for column, tag in enumerate(model.columns)}
@@ -32,7 +32,7 @@ class Batcher:
         readings = readings._replace(streams=streams)
         owners = models[readings.record]
         tagged = np.zeros(len(intake.messages), np.bool_)
-        for model in np.unique(owners[owners >= 0]).tolist():
+        for model in np.flatnonzero(np.bincount(owners[owners >= 0])).tolist():
             tagged[self._add(model, readings, np.flatnonzero(owners == model), intake)] = True
         untagged = np.flatnonzero((models >= 0) & ~tagged[readings.at])
         self._account_for(untagged, models, readings, intake)
@@ -71,8 +71,9 @@ class Batcher:
     ) -> None:
         times, usable = self._admission.times(model, records, intake)
         # A gateway may list a message's samples by tag, which must not make the later tags late.
-        order = np.lexsort((times[row], records.at[row]))
-        order = order[usable[row[order]]]
+        order = np.flatnonzero(usable[row])
+        if (np.diff(times)[np.diff(records.at) == 0] < 0).any():
+            order = order[np.lexsort((times[row[order]], records.at[row[order]]))]
         if not order.size:
             return
         row, columns, values = row[order], columns[order], values[order]
@@ -87,6 +88,8 @@ class Batcher:
         self, untagged: Integers, models: Integers, readings: TagReadings, intake: Intake
     ) -> None:
         """Messages with none of their model's tags."""
+        if not untagged.size:
+            return
         messages, firsts = np.unique(readings.at[untagged], return_index=True)
         sources = None
         for message, model in zip(messages.tolist(), models[untagged[firsts]].tolist(), strict=True):
@@ -96,9 +99,12 @@ class Batcher:
                 continue
             sources = readings.at[readings.record] if sources is None else sources
             found = readings.tags[slice(*sources.searchsorted([message, message + 1]))]
+            found = [tag for tag in found if tag not in self._never_tags]
             detail = hints.no_tags(self._settings, model, found, intake.bodies[message])
             intake.fault(message, "no_tags", detail)
 
 
 def _spread(column: list[Any], rows: Integers) -> list[Any]:
+    if len(rows) == len(column) and (np.diff(rows) == 1).all():
+        return column
     return list(map(column.__getitem__, rows.tolist()))

@@ -28,7 +28,7 @@ def past_limits(bodies: list[bytes]) -> Iterator[tuple[int, str, str]]:
     text = np.frombuffer(bytearray().join(bodies), np.uint8)
     text |= 0x20
     openers = np.flatnonzero(np.equal(text, ord("{"), out=text.view(np.bool_)))
-    counts = np.bincount(sizes.cumsum().searchsorted(openers, side="right"), minlength=len(bodies))
+    counts = np.diff(openers.searchsorted(sizes.cumsum()), prepend=0)
     for at in np.flatnonzero((sizes == 0) | (sizes > MAX_MESSAGE_BYTES) | (counts > MAX_NESTING)).tolist():
         if not sizes[at]:
             yield at, "empty", "the message has no body"

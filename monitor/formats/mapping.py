@@ -3,10 +3,13 @@
 from base64 import b64decode
 from collections.abc import Iterable
 from itertools import chain, groupby, repeat
+from operator import itemgetter, or_
+from types import NoneType
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.config.input import InputSettings
 from monitor.config.layout import steps
@@ -14,13 +17,15 @@ from monitor.engine.records import Integers
 from monitor.formats.documents import parse, parse_quickly, past_limits
 from monitor.formats.hints import format_hint
 from monitor.formats.intake import Intake, take
-from monitor.formats.items import Items, Object, Path
+from monitor.formats.items import Column, Items, Object, Path, only_objects
 from monitor.formats.quality import is_good
 from monitor.formats.streams import id_splitter
 from monitor.formats.values import BAD_QUALITY, label
 
 _KEY = "@key"
 _STATUS_TYPES = (19, "StatusCode")  # OPC UA's built-in type, by number or by name
+# Kinds whose values a set tells apart: to it, True, 1 and 1.0 are the same.
+_TOLD_APART: list[set[type]] = [set(), {bool}, {int}, {float}]
 
 
 class TagReadings(NamedTuple):
@@ -36,7 +41,8 @@ class TagReadings(NamedTuple):
 
 
 class Mapping:
-    def __init__(self, settings: InputSettings, mode_fields: Iterable[str]) -> None:
+    def __init__(self, settings: InputSettings, mode_fields: set[str], tags: Iterable[str]) -> None:
+        """`tags` are those of all models."""
         self._format, self._layout = settings.format, settings.layout
         layout = settings.layout
         self._items, self._tag, self._value, self._values, self._quality = (
@@ -56,42 +62,59 @@ class Mapping:
         self._whole = self._items == [()] and not (layout.envelope or layout.ignore or _KEY in self._scoped)
         self.header = set() if self._value else {path[-1] for path in sought + self._values if path}
         """The fields that may stand among a message's tags without being tags."""
+        self.never_tags = set() if self._split else self.header.difference(tags, mode_fields)
+        self._read_from_items = {path[0] for path in sought + self._value + self._values if path}
 
     def _labelled(self, field: str) -> list[Path]:
         return [(*steps(self._layout.labels), field), (field,)] if self._layout.labels else [(field,)]
 
     def read(self, at: Integers, intake: Intake) -> TagReadings:
         items = self._gather(at, intake)
+        items.read_ahead(self._read_from_items)
         tags, values, record = self._narrow(items) if self._value else self._wide(items)
         # A member with no status of its own is good, whatever the status of the set that it is in.
         qualities = items.first(self._quality) if self._layout.by_member else items.find(self._quality)
-        if qualities.count(None) < len(qualities):
-            bad = ~np.fromiter(map(is_good, qualities, repeat(self._layout.good)), np.bool_)
+        if not qualities.is_empty and (bad := self._bad(qualities)) is not None:
             for reading in np.flatnonzero(bad[record]).tolist():
                 values[reading] = BAD_QUALITY
-        if (types := items.first(self._types)).count(None) < len(types):
+        if not (types := items.first(self._types)).is_empty:
             # A Variant has no room for a status, so a bad one is sent in place of the value.
-            for reading in [at for at, kind in enumerate(types) if kind in _STATUS_TYPES]:
+            for reading in [at for at, kind in enumerate(types.cells) if kind in _STATUS_TYPES]:
                 values[reading] = BAD_QUALITY
-        parts = [items.find(paths) for paths in self._stream]
         readings = TagReadings(
             np.repeat(np.array(items.messages, np.int64), items.sizes),
-            _joined(parts),
-            items.find(self._time),
-            {field: items.find(paths) for field, paths in self._modes.items()},
+            self._streams(items),
+            items.find(self._time).cells,
+            {field: items.find(paths).cells for field, paths in self._modes.items()},
             record,
             tags,
             values,
         )
-        if unnamed := self._unnamed(parts, readings):
+        if unnamed := self._unnamed(items, readings):
             intake.decoded.dropped["absent_stream"] += unnamed
         return self._split_ids(readings)
 
-    def _unnamed(self, parts: list[list[Any]], readings: TagReadings) -> int:
+    def _bad(self, qualities: Column) -> NDArray[np.bool_] | None:
+        """Which are not good; None if all are."""
+        cells, good = qualities.cells, self._layout.good
+        if qualities.kinds - {str, NoneType} not in _TOLD_APART:
+            return ~np.fromiter(map(is_good, cells, repeat(good)), np.bool_)
+        bad = {quality for quality in set(cells) if not is_good(quality, good)}
+        return np.fromiter(map(bad.__contains__, cells), np.bool_) if bad else None
+
+    def _streams(self, items: Items) -> list[Any]:
+        if items.scopes.keys and all(items.first(paths).is_empty for paths in self._stream):
+            return items.spread(_joined([items.scopes.first(paths).cells for paths in self._stream]))
+        return _joined([items.find(paths).cells for paths in self._stream])
+
+    def _unnamed(self, items: Items, readings: TagReadings) -> int:
         """How many records lack what tells their unit from the others of their source."""
-        if None not in parts[-1] or not (self._layout.labels or len(parts) > 1):
+        if not (self._layout.labels or len(self._stream) > 1):
             return 0
-        lacking = {at for at, last in enumerate(parts[-1]) if last is None}
+        paths = self._stream[-1]
+        if not items.scopes.first(paths).has_holes or not (last := items.find(paths)).has_holes:
+            return 0
+        lacking = {at for at, part in enumerate(last.cells) if part is None}
         if not self._layout.labels:
             lacking = {at for at in lacking if readings.streams[at] is not None}
         if lacking and self._split:
@@ -126,19 +149,23 @@ class Mapping:
 
     def _walk(self, node: Any, path: Path, scope: Object, message: int, items: Items) -> bool:
         """Add the items at the end of a path, entering each array on the way. False if it leads nowhere."""
-        objects = [each for each in (node if type(node) is list else [node]) if type(each) is dict]
+        objects = node if type(node) is list else [node]
+        if set(map(type, objects)) != {dict}:
+            objects = [each for each in objects if type(each) is dict]
         found = len(objects)
         for field, kinds in self._layout.ignore.items():
             objects = [each for each in objects if field not in each or each[field] not in kinds]
         reached = len(objects) < found or node == []
         if not path:
-            items.add(objects, repeat(None, len(objects)), scope, message)
+            items.add(objects, None, scope, message)
         elif path[0] == "*":
             for holder in objects:
-                members = [
-                    each if type(each) is dict else scope | _nest(self._value[0], each)
-                    for each in holder.values()
-                ]
+                members = list(holder.values())
+                if set(map(type, members)) != {dict}:
+                    members = [
+                        each if type(each) is dict else scope | _nest(self._value[0], each)
+                        for each in members
+                    ]
                 items.add(members, holder, scope, message)
         else:
             for holder in objects:
@@ -150,19 +177,20 @@ class Mapping:
 
     def _narrow(self, items: Items) -> tuple[list[str], list[Any], Integers]:
         tags: list[Any] = items.names
-        if None in tags:
+        if items.named < len(tags):
             found = items.find(self._tag)
-            tags = [own if name is None else name for name, own in zip(tags, found, strict=True)]
-        if not set(map(type, tags)) <= {str}:
-            tags = [label(tag) or "" for tag in tags]
-        return tags, items.first(self._value, scalar=True), np.arange(len(tags))
+            tags, kinds = Column.of(tags).filled_from(found) if items.named else found
+            if not kinds <= {str}:
+                tags = [label(tag) or "" for tag in tags]
+        return tags, items.first(self._value, scalar=True).cells.copy(), np.arange(len(tags))
 
     def _wide(self, items: Items) -> tuple[list[str], list[Any], Integers]:
-        maps: list[Object] = [{}] * len(items.objects)
-        for column in filter(None, map(items.follow, self._values)):
-            pairs = zip(maps, column, strict=True)
-            maps = [(more | own if own else more) if type(more) is dict else own for own, more in pairs]
-        record = np.repeat(np.arange(len(maps)), list(map(len, maps)))
+        maps: list[Object] = []
+        for path in self._values:
+            if (path or not items.keys <= self.never_tags) and (column := items.follow(path)):
+                more = only_objects(column)
+                maps = list(map(or_, more, maps)) if maps else more
+        record = np.repeat(np.arange(len(maps)), np.fromiter(map(len, maps), np.intp, len(maps)))
         return list(chain.from_iterable(maps)), list(chain.from_iterable(map(dict.values, maps))), record
 
     def _split_ids(self, readings: TagReadings) -> TagReadings:
@@ -171,10 +199,11 @@ class Mapping:
             return readings
         at, streams, stamps, modes, record, _, values = readings
         halves = list(map(self._split, readings.tags))
-        named, tags = [half[0] for half in halves], [half[1] for half in halves]
+        named, tags = (list(map(itemgetter(half), halves)) for half in (0, 1))
         if self._value:
-            streams = [own or around for own, around in zip(named, streams, strict=True)]
-            return readings._replace(streams=streams, tags=tags)
+            if not all(named):
+                named = [own or around for own, around in zip(named, streams, strict=True)]
+            return readings._replace(streams=named, tags=tags)
         owners = list(zip(record.tolist(), named, strict=True))
         numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owners))}
         old = [row for row, _ in numbers]

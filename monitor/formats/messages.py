@@ -38,8 +38,12 @@ class Decoder:
                 )
         self._schemas = schemas
         self._admission = Admission(settings)
-        self._mapping = Mapping(self._input, {model.mode_field for model in models if model.mode_field})
-        self._batcher = Batcher(settings, self._admission)
+        self._mapping = Mapping(
+            self._input,
+            {model.mode_field for model in models if model.mode_field},
+            (tag for model in models for tag in model.columns),
+        )
+        self._batcher = Batcher(settings, self._admission, self._mapping.never_tags)
         plain = self._input.layout == Layout() and self._input.tag_pattern is None
         self._plain = {
             number: PlainReader(model, self._input)

@@ -281,6 +281,33 @@ def test_batches_and_snapshots_change_nothing(moves, wait):
     assert listed(subject.flush()) == listed(whole.flush())
 
 
+@pytest.mark.parametrize("wait", ["0s", "10s", "13s"])
+def test_bursts_of_many_tags_give_what_their_samples_give_one_by_one(wait):
+    random, now, parts = np.random.default_rng(0), T0 * SECOND, []
+    for _ in range(1500):
+        step = random.choice([0, 4, 10, 30, -5, -30, 500, DAY], p=[0.1, 0.3, 0.5, *[0.02] * 5]) * SECOND
+        count, spread = random.integers(1, 25), random.choice([1, 3 * SECOND])
+        columns = random.choice(30, count, replace=random.random() < 0.2)
+        streams = np.repeat(random.choice(["a", "b"]), count)
+        modes = np.where(random.random(count) < 0.01, random.choice(["x", "y"]), None)
+        parts.append((streams, now + step + random.integers(spread, size=count), columns, modes))
+        now += step * (random.random() < 0.7)
+    streams, times, columns, modes = map(np.concatenate, zip(*parts, strict=True))
+    lists = streams.tolist(), times, columns, random.random(len(times)), np.arange(len(times)), modes.tolist()
+
+    def assembled(size):
+        subject, rows, dropped = assembler(outputs=[f"y{n}" for n in range(29)], wait=wait), [], Counter()
+        for start in range(0, len(times), size):
+            more, drops = subject.add(Samples(0, *(each[start : start + size] for each in lists)))
+            rows += zip(more.streams, more.origins.tolist(), more.modes, listed(more), strict=True)
+            dropped += drops
+        return rows, dropped, subject.export("a"), subject.export("b")
+
+    expected = assembled(5)
+    assert len(expected[0]) > 500
+    assert assembled(1000) == expected
+
+
 @given(st.lists(st.tuples(st.integers(0, 15), st.integers(0, 30), st.sampled_from(["a", "b"])), min_size=1))
 def test_disorder_within_the_wait_gives_the_rows_of_the_definition(moves):
     times = np.cumsum([step + 1 for step, _, _ in moves]).tolist()

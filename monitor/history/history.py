@@ -50,6 +50,7 @@ class History:
         self._added = self._taken = 0  # bytes of records
         self._flushed_at, self._expired_at = time.monotonic(), -np.inf
         self._latest: dict[int, float] = {}  # each series' last time
+        self._room = np.empty(2 * FLUSH_BYTES // 8)  # fresh pages would cost more than filling them
         self.open(location)
 
     def open(self, location: str) -> None:
@@ -146,7 +147,9 @@ class History:
         order = np.argsort(owners, kind="stable")
         places = np.empty_like(order)
         places[order] = np.arange(len(order))
-        records, start = np.empty((len(owners), record_width(len(tags)))), 0
+        cells = len(owners) * record_width(len(tags))
+        room = self._room[:cells] if cells <= len(self._room) else np.empty(cells)
+        records, start = room.reshape(len(owners), -1), 0
         for scores in batches:
             write_records(records, places[start : (start := start + len(scores.state))], scores)
         skipped = np.concatenate([scores.state for scores in batches])[order] == State.SKIPPED

@@ -2,16 +2,17 @@
 
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
 from monitor.cli.options import ConfigPath, DataPaths
-from monitor.errors import InputError
+from monitor.errors import InputError, MonitorError
 
 if TYPE_CHECKING:
     from monitor.config.settings import Settings
-    from monitor.formats.pooling import Pooled
+    from monitor.formats.pooling import Pool
 
 _PIPED_WIDTH = 120
 
@@ -34,19 +35,21 @@ def fit(
 
     from monitor.cli.fit_tables import describe_in_tables
     from monitor.config.settings import load_settings
-    from monitor.formats.pooling import as_modelled
+    from monitor.formats.pooling import Modelled, signals_in
     from monitor.model.fit import fit as fit_model
 
     settings = load_settings(config)
-    sample = _read(settings, data, stream, training=True)
-    other = _read(settings, validate, stream, training=False) if validate else None
-    if other and other.model is not sample.model:
-        raise InputError(
-            f"--validate has the stream {other.streams[0]!r}, of another model than {sample.streams[0]!r}"
-        )
-    model = fit_model(
-        sample.model, *as_modelled(sample.model, sample.values, *[other.values] if other else [])
-    )
+    try:
+        with TemporaryFile() as scratch, TemporaryFile() as other_scratch:
+            sample = _read(settings, data, stream, scratch, training=True)
+            other = _read(settings, validate, stream, other_scratch, training=False) if validate else None
+            if other and other.model is not sample.model:
+                theirs, ours = (next(iter(pool.streams)) for pool in (other, sample))
+                raise InputError(f"--validate has the stream {theirs!r}, of another model than {ours!r}")
+            signals = signals_in(sample)
+            model = fit_model(sample.model, Modelled(sample, signals), other and Modelled(other, signals))
+    except OSError as error:
+        raise MonitorError(f"cannot keep the rows in the temporary folder: {error}") from error
     if as_json:
         typer.echo(msgspec.json.format(msgspec.json.encode(model)))
     else:
@@ -54,15 +57,16 @@ def fit(
         typer.echo(describe_in_tables(model, width).encode())
 
 
-def _read(settings: "Settings", paths: list[Path], stream: str | None, *, training: bool) -> "Pooled":
+def _read(
+    settings: "Settings", paths: list[Path], stream: str | None, scratch: BinaryIO, *, training: bool
+) -> "Pool":
     from monitor.cli.progress import watched
-    from monitor.formats.pooling import normal_rows, pool_rows
+    from monitor.formats.pooling import pool_rows
     from monitor.formats.tables import read_batches
 
     with watched(paths) as journal:
         batches = read_batches(settings, paths, journal, stream=stream)
-        pooled = pool_rows(settings, batches, journal.dropped, stream)
-        pooled = pooled._replace(values=normal_rows(pooled, journal.dropped, training=training))
+        pooled = pool_rows(settings, batches, scratch, journal.dropped, stream, training=training)
         if left_out := journal.rejected + journal.dropped:
             journal.warn("left out: " + ", ".join(f"{n:,} {reason}" for reason, n in left_out.most_common()))
         if len(pooled.streams) > 1:

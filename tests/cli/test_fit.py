@@ -7,7 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from monitor.cli import app
+from monitor.engine.records import Rows
 from monitor.errors import InputError
+from monitor.formats.tables import read_batches
 from tests.support.needs import public_data
 
 CASE_3 = 'inputs = ["u"]\noutputs = ["y"]\norder = { ar = 1, x = 0, ma = 0 }\n'
@@ -177,3 +179,48 @@ def test_angles_are_unwrapped_and_totals_taken_as_increments(fit, tmp_path):
     path = write(tmp_path / "data.csv", ["u", "heading", "meter"], zip(*columns, strict=True))
     found = fit(keys(["u"], ["heading", "meter"]), path, "--validate", path, "--json")
     assert min(*found["r_squared"].values(), *found["validation"]["r_squared"].values()) > 0.999
+
+
+def figures_in(document):
+    if isinstance(document, dict | list):
+        members = document.values() if isinstance(document, dict) else document
+        return [figure for member in members for figure in figures_in(member)]
+    return [] if isinstance(document, str | None) else [document]
+
+
+def test_the_size_of_the_blocks_in_memory_changes_nothing(fit, tmp_path, monkeypatch):
+    """Interleaved streams with gaps, holes, stops, a total and a fault code."""
+    random, rows = np.random.default_rng(0), []
+    for number, stream in enumerate("abc"):
+        meter = 0.0
+        for second, (u, y) in enumerate(first_order(2, seed=number, records=3000)):
+            meter += 10 + u + random.normal(0, 0.1)
+            reading = (
+                -9999
+                if second % 100 in (7, 8)
+                else ""
+                if random.random() < 0.02
+                else y + random.normal(0, 0.1)
+            )
+            pump = {0: 9, 80: 0}.get(second % 100, "")
+            rows.append((1_800_000_000 + second + second // 700 * 10**5, stream, u, reading, meter, pump))
+    path = write(tmp_path / "data.csv", ["time", "stream", "u", "y", "meter", "pump"], sorted(rows))
+    model = """inputs = ["u"]
+        outputs = ["y", "meter"]
+        order = { ar = 2, x = 1 }
+        off = { tag = "pump", below = 1, hold_off = 10 }
+        """
+    whole = fit(model, path, "--validate", path, "--json")
+    assert 5000 < whole["records"] < 6300
+    assert min(whole["validation"]["r_squared"].values()) > 0.98
+    monkeypatch.setattr("monitor.formats.pooling.BLOCK_CELLS", 900)
+    monkeypatch.setattr("monitor.formats.tables.read_batches", in_short_batches)
+    parts = fit(model, path, "--validate", path, "--json")
+    assert figures_in(parts) == pytest.approx(figures_in(whole), rel=1e-6, abs=1e-8)
+
+
+def in_short_batches(*arguments, **keys):
+    for rows in read_batches(*arguments, **keys):
+        for start in range(0, len(rows.streams), 251):
+            columns = rows.streams, rows.times, rows.values, rows.origins
+            yield Rows(rows.model, *(column[start : start + 251] for column in columns))

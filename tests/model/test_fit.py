@@ -9,11 +9,15 @@ from monitor.config.models import ModelSettings
 from monitor.errors import InputError
 from monitor.model.canonical import canonical_pairs
 from monitor.model.describe import regime
-from monitor.model.fit import fit
+from monitor.model.fit import fit as fit_blocks
 from monitor.model.projection import project
 
 INPUTS, OUTPUTS = ["a", "b", "c"], ["p", "q"]
 LINEAR = ModelSettings(inputs=INPUTS, outputs=OUTPUTS, kind="linear")
+
+
+def fit(settings, rows, validation=None):
+    return fit_blocks(settings, [rows], None if validation is None else [validation])
 
 
 def sample(seed=0, records=400):
@@ -171,3 +175,12 @@ def test_the_leading_pairs_alone_are_those_of_the_whole_solution():
     signs = np.sign(leading.alpha[0] * whole.alpha[0, :2])
     np.testing.assert_allclose(leading.alpha * signs, whole.alpha[:, :2], atol=1e-8)
     np.testing.assert_allclose(leading.gamma * signs, whole.gamma[:, :2], atol=1e-8)
+
+
+def test_missing_values_are_estimated_across_blocks_even_where_one_lacks_a_tag():
+    rows = sample(records=4000) + 100
+    holed = np.where(np.random.default_rng(1).random(rows.shape) < 0.2, np.nan, rows)
+    holed[:1000, 0] = np.nan
+    found = fit_blocks(LINEAR, np.split(holed, 4))
+    assert found.records > 3900
+    assert found.coefficients["p"] == pytest.approx(fit(LINEAR, rows).coefficients["p"], abs=0.05, rel=0.05)

@@ -177,8 +177,9 @@ class Fleet:
         """Carry out a baseline command, or raise CommandRefusedError and change nothing."""
         return self.groups[self._find(stream)[0]].command(stream, action, tag)
 
-    def status(self, stream: str) -> StreamStatus:
-        return status_of(*self._find(stream))
+    def status(self, stream: str, *, tags: bool = True) -> StreamStatus:
+        """Most of its cost is that of the `tags`."""
+        return status_of(*self._find(stream), tags)
 
     def open_alerts(self) -> list[Alert]:
         return [

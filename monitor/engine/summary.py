@@ -20,7 +20,7 @@ from monitor.model.refit import blended, plain_projection
 from monitor.model.state import layout_in
 
 
-def status_of(index: int, stream: Stream) -> StreamStatus:
+def status_of(index: int, stream: Stream, tags: bool = True) -> StreamStatus:
     progress, learner = stream.progress, stream.learner
     model, sample = (learner.model, learner.sample) if learner else (None, None)
     eigenvalues = [value for value in model.eigenvalues.tolist() if not math.isnan(value)] if model else []
@@ -48,7 +48,7 @@ def status_of(index: int, stream: Stream) -> StreamStatus:
         correlations=[math.sqrt(value / (1 + value)) for value in eigenvalues],
         omegas=model.omegas.tolist()[: len(eigenvalues)] if model else [],
         alerts=stream.alerts,
-        tags=_tags_of(stream) if model else [],
+        tags=_tags_of(stream) if model and tags else [],
     )
 
 

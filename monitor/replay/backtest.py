@@ -97,7 +97,7 @@ class AlertLog:
             own[event.stream].append(event)
         trials = []
         for stream in sorted(fleet.names()):
-            last_time = fleet.status(stream).last_time
+            last_time = fleet.status(stream, tags=False).last_time
             last = to_microseconds(last_time) if last_time else 0
             fired = sorted(self._fired[stream].values(), key=lambda alert: alert.at)
             trial = _Trial(stream, fired, self._first_scored.get(stream), last)

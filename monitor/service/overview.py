@@ -19,11 +19,11 @@ def find_status(view: DaemonView, stream: str) -> StreamStatus | None:
     return None
 
 
-def statuses(view: DaemonView) -> list[StreamStatus]:
+def statuses(view: DaemonView, *, tags: bool = True) -> list[StreamStatus]:
     """Every stream: those with a firing alert first, then by name. Slow for a large fleet; use a thread."""
     found = []
     for fleet in view.fleets():
         for stream in fleet.names():
             with suppress(KeyError):  # retired meanwhile
-                found.append(fleet.status(stream))
+                found.append(fleet.status(stream, tags=tags))
     return sorted(found, key=alarms_first)

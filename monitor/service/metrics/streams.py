@@ -12,7 +12,7 @@ from monitor.engine.alerts import Kind
 from monitor.engine.records import STATE_NAMES, VARIATES
 from monitor.engine.status import StreamStatus
 from monitor.service.metrics.families import labelled, single
-from monitor.service.overview import statuses
+from monitor.service.overview import find_status, statuses
 from monitor.service.view import DaemonView
 
 TAGS_A_STREAM = 20  # that the cap on streams allows for, on average
@@ -43,8 +43,8 @@ class StreamCollector:
         self._scrapes = 0
 
     def collect(self) -> Iterator[Metric]:
-        everyone = statuses(self._view)
-        detailed = self._choose(everyone)
+        everyone = statuses(self._view, tags=False)
+        detailed = [find_status(self._view, status.stream) or status for status in self._choose(everyone)]
         alarmed = [status for status in everyone if status.alerts]
         yield from _fleet_totals(everyone)
         yield single("streams_omitted", "Streams without detailed series.", len(everyone) - len(detailed))

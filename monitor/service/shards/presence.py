@@ -72,7 +72,7 @@ class Presence:
         return now - seen_at >= self._idle and self._clock - heard >= min(self._idle, _DAY)
 
     def _patience(self, stream: str, visit: Visit) -> float:
-        status = self._fleet.status(stream)
+        status = self._fleet.status(stream, tags=False)
         if configured := self._configured[status.model]:
             return configured.total_seconds()
         if status.records < ESTABLISHED:

@@ -131,7 +131,7 @@ class Roster:
         self._schedule.force(stream)
         snapshot = seed.removeprefix(REPLACING)
         try:
-            if stream not in self.fleet or self.fleet.status(stream).warmup_progress < 1:
+            if stream not in self.fleet or self.fleet.status(stream, tags=False).warmup_progress < 1:
                 if stream in self.fleet:
                     self.changed(stream, self.fleet.retire(stream, _microseconds()))
                 self.changed(stream, *self.fleet.restore(stream, snapshot, seed=True))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -77,7 +78,9 @@ def replay(
         outputs = job.Outputs(scores, alerts, report, expected)
         options = job.Options(labels, events, patience, stream, stream_per_file)
         summary, fleet = job.replay(settings, data, outputs, journal, options)
-    text = "\n".join(describe(summary)).encode(sys.stdout.encoding, errors="backslashreplace")
+    text = "\n".join(describe(summary, ZoneInfo(settings.input.timezone))).encode(
+        sys.stdout.encoding, errors="backslashreplace"
+    )
     typer.echo(msgspec.json.encode(summary) if as_json else text)
     if save_state:
         from monitor.service.seeds import save_seeds

@@ -1,7 +1,7 @@
 """A replay's summary, for people."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 
 from monitor.cli.remote import printable
 from monitor.replay.backtest import Backtest, EventResult, Figures
@@ -11,8 +11,10 @@ from monitor.replay.summary import Summary
 _LISTED = 20  # streams, and missed events
 
 
-def describe(summary: Summary) -> Iterator[str]:
-    span = f", {_time(summary.first_time)} to {_time(summary.last_time)}" if summary.records else ""
+def describe(summary: Summary, zone: tzinfo) -> Iterator[str]:
+    span = (
+        f", {_time(summary.first_time, zone)} to {_time(summary.last_time, zone)}" if summary.records else ""
+    )
     yield f"{counted(summary.records, 'record')} of {counted(summary.streams, 'stream')}{span}"
     yield f"  states     {_listed(summary.states)}"
     if summary.outlier_rate is not None:
@@ -33,8 +35,8 @@ def describe(summary: Summary) -> Iterator[str]:
         yield f"  not used   {_listed(summary.dropped)}"
     for episode in summary.first_alerts:
         alert = episode.alert
-        end = f"to {_time(episode.resolved_at)}" if episode.resolved_at else "onward"
-        yield f"\n{_time(alert.time)} {end}  {alert.stream}  {alert.kind}, {alert.severity}"
+        end = f"to {_time(episode.resolved_at, zone)}" if episode.resolved_at else "onward"
+        yield f"\n{_time(alert.time, zone)} {end}  {alert.stream}  {alert.kind}, {alert.severity}"
         yield f"  {alert.summary}"
     if more := sum(summary.alerts.values()) - len(summary.first_alerts):
         yield f"\n... and {more:,} more; --alerts writes them all"
@@ -43,7 +45,7 @@ def describe(summary: Summary) -> Iterator[str]:
     if summary.streams > 1 or summary.backtest.events is not None:
         yield from _describe_streams(summary.backtest)
     if summary.backtest.events is not None:
-        yield from _describe_events(summary.backtest.overall, summary.backtest.events)
+        yield from _describe_events(summary.backtest.overall, summary.backtest.events, zone)
 
 
 def _describe_streams(backtest: Backtest) -> Iterator[str]:
@@ -72,7 +74,7 @@ def _describe_streams(backtest: Backtest) -> Iterator[str]:
     yield from _more(len(worst))
 
 
-def _describe_events(overall: Figures, events: list[EventResult]) -> Iterator[str]:
+def _describe_events(overall: Figures, events: list[EventResult], zone: tzinfo) -> Iterator[str]:
     missed = [event for event in events if event.result == "missed"]
     found = overall.found or 0
     yield (
@@ -89,7 +91,9 @@ def _describe_events(overall: Figures, events: list[EventResult]) -> Iterator[st
             "(already in alert)" * event.already_in_alert,
         ]
         yield printable(
-            "  ".join([f"  missed  {_time(event.start)} to {_time(event.end)}", *filter(None, facts)])
+            "  ".join(
+                [f"  missed  {_time(event.start, zone)} to {_time(event.end, zone)}", *filter(None, facts)]
+            )
         )
     yield from _more(len(missed))
 
@@ -135,5 +139,5 @@ def _listed(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
 
 
-def _time(moment: datetime | None) -> str:
-    return moment.isoformat().replace("+00:00", "Z") if moment else ""
+def _time(moment: datetime | None, zone: tzinfo) -> str:
+    return moment.astimezone(zone).isoformat().replace("+00:00", "Z") if moment else ""

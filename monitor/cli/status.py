@@ -75,9 +75,8 @@ def _print_alerts(streams: "list[StreamStatus]") -> None:
             print(f"  When it fired: {printable(alert.summary)}")
             for tag in stream.tags:
                 if tag.alert == alert.id and tag.departure is not None:
-                    print(
-                        f"  Now: {printable(tag.name)} stands {tag.departure:+.3g} from its expected value."
-                    )
+                    amount = f"{tag.departure:+.3g} {tag.unit}".rstrip()
+                    print(printable(f"  Now: {tag.name} stands {amount} from its expected value."))
 
 
 def _time(time: "datetime | None") -> str:

@@ -121,6 +121,10 @@ async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decode
             fates += await asyncio.to_thread(_foresee, settings, chunks.values)
     for finding in _judge_fates(fates):
         yield finding
+    seeds = set[str]()
+    if (topic := kafka.own_topic("seeds")) in counts:
+        chunks = await read_state(kafka, TopicPartition(topic, 0), open_transactions=False)
+        seeds = {name for name in chunks.values if not name.startswith("\0")}  # the rest is the directory
     samples: dict[TopicPartition, list[ConsumerRecord]] = {}
     for topic in kafka.topics:
         samples |= (sample := await _sample(kafka, topic, counts[topic]))
@@ -135,7 +139,7 @@ async def _check_kafka(settings: Settings, kafka: KafkaSettings, decoder: Decode
         decoder = Decoder(settings, registry.schemas)
         yield Check("ok", f"schema registry at {kafka.schema_registry.url}")
     if any(samples.values()):
-        for finding in _judge(settings, decoder, samples, counts):
+        for finding in _judge(settings, decoder, samples, counts, {stream for stream, _ in fates}, seeds):
             yield finding
 
 
@@ -160,6 +164,8 @@ def _judge(
     decoder: Decoder,
     samples: dict[TopicPartition, list[ConsumerRecord]],
     counts: dict[str, int],
+    stored: set[str],
+    seeds: set[str],
 ) -> Iterator[Check]:
     tags: defaultdict[str, set[str]] = defaultdict(set)
     homes: defaultdict[str, list[str]] = defaultdict(list)
@@ -197,6 +203,17 @@ def _judge(
         )
     for number in range(len(settings.models)):
         yield from _judge_model(settings, number, {s: tags[s] for s in tags if models[s] == number})
+    yield from _judge_starts({stream for stream in tags if models[stream] is not None} - stored, seeds)
+
+
+def _judge_starts(new: set[str], seeds: set[str]) -> Iterator[Check]:
+    if warm := new & seeds:
+        yield Check("ok", f"{len(warm)} stream(s) will start warm: {_list(warm)}")
+    if cold := new - seeds:
+        remedy = "`monitor replay --save-state` would spare them that"
+        if unused := seeds - new:
+            remedy = f"replay saved other names, such as {min(unused)!r}; see its --stream"
+        yield Check("note", f"{len(cold)} stream(s) will warm up first ({remedy}): {_list(cold)}")
 
 
 def _judge_model(settings: Settings, number: int, tags: dict[str, set[str]]) -> Iterator[Check]:

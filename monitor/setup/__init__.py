@@ -1,7 +1,7 @@
 """A first config for a data file: what `monitor init` prints."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from monitor.setup.excerpt import Log, read_excerpt
 from monitor.setup.guessing import with_guesses
 from monitor.setup.message_shape import shape_messages
 from monitor.setup.profile import profile_file
+from monitor.setup.revising import revised
 from monitor.setup.shape import Shape
 from monitor.setup.table_shape import shape_table
 from monitor.setup.trial import LEAST_ROWS, MOST_TAGS, NOISY, Rehearsal, run_trial
@@ -53,22 +54,31 @@ def starter_config(path: Path, given: dict[str, Any], inputs: Sequence[str], jou
     plans = [
         with_guesses(plan, logs, has_inputs=bool(inputs)) for plan, logs in zip(plans, excerpts, strict=True)
     ]
-    models = settings_of(plans).models
-    trials = [_try(*each, journal) for each in zip(plans, models, excerpts, strict=True)]
-    return write_config(path, shape, profile, plans, trials)
+    tried = [
+        _try(plan, logs, lambda plan: settings_of([plan]).models[0], journal)
+        for plan, logs in zip(plans, excerpts, strict=True)
+    ]
+    return write_config(path, shape, profile, [plan for plan, _ in tried], [trial for _, trial in tried])
 
 
-def _try(plan: ModelPlan, model: ModelSettings, logs: list[Log], journal: Journal) -> Rehearsal | str:
-    """The trial, or why there was none."""
-    if len(model.tags) > MOST_TAGS:
-        return f"it has more than {MOST_TAGS} tags"
+def _try(
+    plan: ModelPlan, logs: list[Log], model_of: Callable[[ModelPlan], ModelSettings], journal: Journal
+) -> tuple[ModelPlan, Rehearsal | str]:
+    """The plan as its trial has revised it; and that trial, or why there was none."""
+    if len(plan.inputs + plan.outputs) > MOST_TAGS:
+        return plan, f"it has more than {MOST_TAGS} tags"
     if not logs or len(logs[0].times) < plan.warmup.rows + LEAST_ROWS:
-        return "too few records follow the warm-up"
+        return plan, "too few records follow the warm-up"
     prepare(lambda: journal.warn(COMPILING))
-    trial = run_trial(model, logs)
-    if trial and trial.in_alert > NOISY:
+    if (trial := run_trial(model_of(plan), logs)) is None:
+        return plan, "the warm-up never ended"
+    plan, trial = revised(plan, trial, logs, lambda plan: run_trial(model_of(plan), logs))
+    if plan.conditions:
+        names = ", ".join(map(repr, plan.conditions))
+        journal.warn(f"check that {names} may move freely: the config takes them as conditions, not faults")
+    if trial.in_alert > NOISY:
         journal.warn(f"this config is in alert for {trial.in_alert:.0%} of its trial; see its comments")
-    return trial or "the warm-up never ended"
+    return plan, trial
 
 
 def _find_shape(path: Path, given: dict[str, Any]) -> Shape:

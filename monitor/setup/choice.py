@@ -58,6 +58,7 @@ class ModelPlan:
     counters: list[str]  # not yet told from totals
     guessed_inputs: bool = False
     setpoints: list[str] = field(default_factory=list)
+    conditions: dict[str, str] = field(default_factory=dict)  # set-points that the trial found, and why
     stepping_outputs: list[str] = field(default_factory=list)
     moving_together: list[str] = field(default_factory=list)
     types: dict[str, str] = field(default_factory=dict)

@@ -18,6 +18,7 @@ _INPUT_WORDS = {
 _RESPONSE_WORDS = {"vib", "vibration", "bearing", "winding", "pv", "out", "outlet", "discharge"}
 _REST = 20  # records without a change
 _FEW_LEVELS = 8
+_PARTS = 16
 
 
 def _words(tag: str) -> set[str]:
@@ -90,3 +91,23 @@ def _is_clock(rises: np.ndarray, intervals: np.ndarray) -> bool:
     moving = (intervals > 0) & (rises > 0)  # a meter of running hours pauses
     rates = rises[moving] / intervals[moving]
     return len(rates) > 0 and bool(np.mean(np.isclose(rates, np.median(rates), rtol=0.01, atol=0)) > 0.8)
+
+
+def wanders(values: np.ndarray) -> bool:
+    """Whether its level never settles, as with a season, and moves by more than it scatters."""
+    if len(values := present(values)) < _PARTS * _REST:
+        return False
+    parts = np.array([np.quantile(part, [0.25, 0.5, 0.75]) for part in np.array_split(values, _PARTS)])
+    levels, scatter = parts[:, 1], np.median(parts[:, 2] - parts[:, 0])
+    # Von Neumann's ratio is 2 for levels that are independent, and about 0.4 for a random walk.
+    return bool(np.mean(np.diff(levels) ** 2) < 0.8 * levels.var() and np.ptp(levels) > 2 * scatter)
+
+
+def is_switched(values: np.ndarray) -> bool:
+    """Whether it mostly rests at one level, and time and again leaves it for a while, as a standby does."""
+    if not len(values := present(values)):
+        return False
+    distances = np.abs(values - np.median(values))
+    usual, far = np.quantile(distances, [0.5, 0.99])
+    starts, lengths = runs(away := distances > far / 4)
+    return bool(usual < far / 50 and np.count_nonzero(away[starts] & (lengths >= _REST)) > 1)

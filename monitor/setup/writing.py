@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from monitor.engine.alerts import to_datetime
 from monitor.setup.choice import LIKELY_LABELS, ModelPlan
@@ -14,6 +15,15 @@ from monitor.setup.trial import NOISY, Rehearsal
 
 _WIDTH = 100
 _CULPRITS = 8
+_NEXT = """
+# To go live, fill these in. `monitor check` then tries them, and `monitor run` starts.
+# [kafka]
+# bootstrap_servers = "127.0.0.1:9092"
+# topics = ["plant.measurements"]
+#
+# [[routes]]
+# kind = "apprise"  # chat, pagers and e-mail
+# urls = ["https://hooks.slack.com/services/..."]"""
 
 
 def write_config(
@@ -22,12 +32,15 @@ def write_config(
     count = len(profile.streams)
     about = f"{plans[0].records:,} records" + (f" in each of {count:,} streams, roughly" if count > 1 else "")
     if profile.span:
-        about += ", from {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*map(to_datetime, profile.span))
+        zone = ZoneInfo(shape.keys.get("timezone", "UTC"))
+        first, last = (to_datetime(time).astimezone(zone) for time in profile.span)
+        about += f", from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M %Z}"
     lines = [
         f"# For {_toml(path.name)}: {about}.",
         "# Save this as monitor.toml, and try it: monitor replay -c monitor.toml DATA --report report.html",
         *_input(shape, profile),
         *(line for plan, trial in zip_longest(plans, trials) for line in _model(plan, trial)),
+        _NEXT,
     ]
     return "\n".join(lines) + "\n"
 
@@ -69,8 +82,12 @@ def _model(plan: ModelPlan, trial: Rehearsal | str | None) -> Iterator[str]:
     if plan.stepping_outputs:
         yield "# CHECK: these rest and then step. If operators set them, make them inputs and setpoints:"
         yield from _wrapped("#   ", plan.stepping_outputs)
+    for reason in dict.fromkeys(plan.conditions.values()):
+        yield f"# CHECK: {reason}."
+        yield "# They kept a trial in alert, so they are setpoints. To watch one, make it an output:"
+        yield from _wrapped("#   ", (tag for tag, why in plan.conditions.items() if why == reason))
     if plan.setpoints:
-        yield "# CHECK: operators seem to move these on purpose, so their moves raise nothing."
+        yield "# CHECK: these inputs seem to move in normal running, so their moves raise nothing."
         yield from _array("setpoints", plan.setpoints)
     elif plan.inputs:
         yield "# setpoints = []  # the inputs that operators move on purpose"
@@ -109,7 +126,7 @@ def _trial(trial: Rehearsal) -> Iterator[str]:
     )
     if trial.in_alert > NOISY:
         yield "# CHECK: that is much of the time. If the plant was sound, these tags need another input, a"
-        yield "# longer warm-up or a tolerance. If it changed for good, try replay --accept-after."
+        yield "# tolerance, or to be setpoints. If it changed for good, try replay --accept-after."
         for tag, share in list(trial.culprits.items())[:_CULPRITS]:
             yield f"#   {_toml(tag)}: in alert for {share:.0%}"
     if not trial.sights:

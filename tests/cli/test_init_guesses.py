@@ -23,13 +23,15 @@ def plant(seed=0):
     return {"a": 50 + a} | {tag: 20 + a + 0.1 * random.normal(size=ROWS) for tag in "xyz"}
 
 
-def stamps(minutes=1):
-    return [(datetime(2026, 1, 5) + timedelta(minutes=minutes * i)).isoformat() for i in range(ROWS)]
+def stamps(minutes=1, rows=ROWS):
+    return [(datetime(2026, 1, 5) + timedelta(minutes=minutes * i)).isoformat() for i in range(rows)]
 
 
 def written(folder, tags, minutes=1):
-    columns = (np.round(values, 4).tolist() for values in tags.values())
-    return save(folder, as_csv([["time", *tags], *zip(stamps(minutes), *columns, strict=True)]))
+    columns = [np.round(values, 4).tolist() for values in tags.values()]
+    return save(
+        folder, as_csv([["time", *tags], *zip(stamps(minutes, len(columns[0])), *columns, strict=True)])
+    )
 
 
 def init(path, *options):
@@ -131,3 +133,26 @@ def test_a_long_file_is_tried_on_its_start(tmp_path, monkeypatch):
     assert model["warmup"] == "14h"
     assert re.search(r"Tried on (959|960) records", text)
     assert re.search(r'move together.*\n#   "a", "x", "y", "z"', text)
+
+
+@pytest.mark.parametrize("condition", ["season", "standby"])
+def test_a_condition_that_alarms_becomes_an_input_and_a_fault_beside_it_stays(tmp_path, condition):
+    days = np.arange(20_000) / 288
+    noise = np.random.default_rng(0).normal(size=(4, len(days)))
+    tags = dict(zip("wxyz", 0.1 * np.sin(2 * np.pi * days) + 0.05 * noise, strict=True))
+    season = 0.5 * np.sin(days / 3) + np.maximum(days - 36, 0)
+    tags["w"] += season if condition == "season" else 40.0 * ((days > 36) & (days % 7 < 3))
+    tags["x"] += 5 * (days > 68)
+    result = command("init", path := written(tmp_path, tags, minutes=5))
+    [model] = tomllib.loads(result.stdout)["models"]
+    assert (model["inputs"], model["setpoints"]) == (["w"], ["w"])
+    assert "'w'" in result.stderr and "in alert for" not in result.stderr
+    assert fired(tmp_path, result.stdout, path) == ["x"]
+    assert "w" in init(path, "--inputs", "y")[1]["outputs"]
+
+
+@pytest.mark.parametrize("fault", [20.0 * (T > 2500), np.maximum(T - 2100, 0) / 50], ids=["step", "wear"])
+def test_a_steady_tag_that_departs_stays_an_output_though_nothing_predicts_it(tmp_path, fault):
+    text, model = init(written(tmp_path, plant() | {"loose": plant(1)["a"] + fault}))
+    assert "loose" in model["outputs"]
+    assert re.search(r'"loose": in alert for \d\d%', text)

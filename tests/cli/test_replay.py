@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -134,3 +135,9 @@ def test_a_failure_midway_keeps_the_earlier_output(config, data, tmp_path):
 def test_an_output_that_cannot_be_written_is_refused(config, data):
     with pytest.raises(InputError, match="cannot write"):
         command("replay", "-c", config, data, "--scores", "absent/scores.csv")
+
+
+def test_the_summary_gives_times_in_the_plant_s_zone(config, data):
+    config.write_text(f'[input]\ntimezone = "Asia/Kolkata"\n{MODEL}')
+    times = re.findall(r"\d{4}-\d\d-\d\dT[\d:]+(Z|\+[\d:]+)", command("replay", "-c", config, data).stdout)
+    assert times == ["+05:30"] * 4

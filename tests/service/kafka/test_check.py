@@ -1,6 +1,8 @@
 from monitor import plant
+from monitor.config.service import KafkaSettings
 from monitor.config.settings import load_settings
 from monitor.service.check import check
+from monitor.service.kafka.control import save_seeds
 from tests.support.daemon import kafka_section, plant_messages, write_config
 from tests.support.needs import free_port
 
@@ -36,3 +38,13 @@ async def test_it_names_what_it_cannot_reach(broker, tmp_path):
     assert "cannot reach Kafka at 127.0.0.1" in (await failures(tmp_path, kafka=kafka))[0]
     (tmp_path / "state").write_text("a file")
     assert "state.directory" in (await failures(tmp_path))[0]
+
+
+async def test_it_says_which_streams_will_start_warm(broker, tmp_path):
+    kafka = await kafka_section(broker, 1)
+    await broker.produce(kafka["topics"][0], plant_messages(2, 5))
+    await save_seeds(KafkaSettings(**kafka), {"column-1": b"a model", "default": b"another"})
+    _, findings = await failures(tmp_path, kafka=kafka)
+    assert ("ok", "1 stream(s) will start warm: 'column-1'") in findings
+    [cold] = [text for _, text in findings if "warm up first" in text]
+    assert "such as 'default'" in cold and cold.endswith(": 'column-2'")

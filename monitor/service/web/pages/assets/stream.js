@@ -26,7 +26,8 @@ function showStatus(view, stale) {
     ]),
   );
   const actions = ["accept", "rollback", status.held ? "resume" : "hold"];
-  patch(byId("commands"), COMMANDS && actions.map((action) => commandButton(action)));
+  const locked = LIVE && status.firing && note("To accept a change here, give the daemon an http.token.");
+  patch(byId("commands"), COMMANDS ? actions.map((action) => commandButton(action)) : locked);
   const gone = place.get("alert") !== null && !alerts.some(({ id }) => id === place.get("alert"));
   patch(
     byId("notice"),

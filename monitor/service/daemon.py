@@ -128,7 +128,7 @@ class Daemon:
         return [shard.fleet for shard in self._source.shards] if self._source else []
 
     def why_unhealthy(self) -> str | None:
-        stalled = time.monotonic() - self._pulse
+        stalled = time.monotonic() - max(self._pulse, self.totals.refitted_at)
         if stalled > self.settings.limits.stall.total_seconds():
             return f"the main loop has made no progress for {stalled:.0f} s"
         return None

@@ -26,6 +26,7 @@ class Totals:
     processing_seconds: float = 0.0
     refits: int = 0
     refit_seconds: float = 0.0
+    refitted_at: float = 0.0  # on the monotonic clock
     commits: int = 0
     commit_failures: int = 0
     snapshots: int = 0

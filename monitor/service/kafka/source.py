@@ -34,7 +34,7 @@ from monitor.service.view import AuditRecord, Command
 log = logging.getLogger(__name__)
 
 MAX_RECORDS = 10_000  # a turn
-WHILE_GROWING = 1000  # each new stream adds a snapshot to its commit
+WHILE_GROWING = 250  # each new stream adds a snapshot to its commit
 SHORTEST_TURN = 0.025  # seconds; shorter turns cost more than they save in latency
 _LEAST_GUESS = 2048  # bytes
 SUSPECT = 3.0  # seconds without an answer, after which the broker counts as away

@@ -38,12 +38,17 @@ class Commons:
         self.decoder, self.capacity = Decoder(settings, schemas), Capacity(settings)
         self.owners: dict[str, str] = {}  # the name of each stream's shard
 
+    def stopwatch(self) -> float:
+        """The engine reads it at each refit, which shows that a long turn is no stall."""
+        self.totals.refitted_at = time.monotonic()
+        return time.perf_counter()
+
 
 class Roster:
     """Whatever it does that a replay would not repeat goes into `commit`, or forces a snapshot."""
 
     def __init__(self, commons: Commons, name: str, schedule: Schedule, residence: Residence | None) -> None:
-        self.fleet = Fleet(commons.settings, time.perf_counter)
+        self.fleet = Fleet(commons.settings, commons.stopwatch)
         self.presence = Presence(commons.settings, self.fleet)
         self.shelf = Shelf()
         self.commit = Commit()

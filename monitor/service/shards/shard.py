@@ -32,6 +32,7 @@ SECOND_THOUGHTS = 1800.0  # seconds for which shelved state can still catch up o
 _LONGEST_TURN = 1.0  # more time between two steps was not spent listening
 _SLICE_BYTES = 512 * 1024  # what stays in the CPU's cache decodes twice as fast
 _MOST_BOLDNESS = 16
+_MOST_REFITS = 500  # after which a turn ends: streams that start together end their warm-ups together
 _CHARTED_CELLS = 4 * PIECE_CELLS  # of one turn. Only a huge message makes more, and its charts get a gap
 _NEVER = np.iinfo(np.int64).max
 _OFFSET = attrgetter("offset")
@@ -85,7 +86,7 @@ class Shard:
         self._committed_at = self._stepped_at = time.monotonic()
         costs = [most_cells(model) for model in settings.models if model.period]
         self._safe_slice = max(1, PIECE_CELLS // max(costs, default=1))  # messages, if each ends a gap
-        self._boldness, self._cells = 1, 0
+        self._boldness, self._cells, self._refits = 1, 0, 0
 
     @property
     def replaying(self) -> bool:
@@ -159,8 +160,8 @@ class Shard:
         return self._close_commit(delivery, worked, finished=finished)
 
     def _read(self, delivery: Delivery) -> bool:
-        """Take messages until they have made enough rows for one turn. True if all were taken."""
-        messages, at, self._cells = delivery.messages, 0, 0
+        """Take messages until they have made enough work for one turn. True if all were taken."""
+        messages, at, self._cells, self._refits = delivery.messages, 0, 0, 0
         while True:
             self.position = messages[at].offset if at < len(messages) else delivery.position
             while self._recalls and (self._recalls[0][0] <= self.position or not self.replaying):
@@ -169,7 +170,8 @@ class Shard:
                 self._roster.follow_directory(self.position)
             if at == len(messages):
                 return True
-            if self._cells >= PIECE_CELLS or not (self._residence is None or self._residence.may_go_on()):
+            is_enough = self._cells >= PIECE_CELLS or self._refits >= _MOST_REFITS
+            if is_enough or not (self._residence is None or self._residence.may_go_on()):
                 return False
             size = max(50, _SLICE_BYTES // max(100, len(messages[at].value or b"")))
             part, cells = messages[at : at + min(size, self._boldness * self._safe_slice)], self._cells
@@ -229,6 +231,7 @@ class Shard:
 
     def _process(self, batch: Batch, *, muted: bool = False) -> Outcome:
         outcome = self.fleet.process(batch, muted=muted)
+        self._refits += outcome.refits
         if isinstance(batch, Samples):
             self._cells += len(outcome.scores.state) * row_cells(self._settings.models[batch.model])
         return outcome

@@ -11,7 +11,8 @@ from monitor import plant
 from monitor.config.settings import Settings
 from monitor.engine.fleet import Fleet, prepare
 from monitor.formats.messages import Line
-from monitor.service.shards import capacity, schedule
+from monitor.service.daemon import Daemon
+from monitor.service.shards import capacity, schedule, shard
 from monitor.service.shards.commit import Checkpoint
 from monitor.service.shards.roster import Commons
 from monitor.service.shards.shard import Delivery, Shard
@@ -226,3 +227,18 @@ def test_a_takeover_in_the_repeated_hour_places_no_record_early(monkeypatch, sna
     owner = Owner(*given[0], lines=lines, **given[1]).read_to(130).read_to(140)
     owner.take_over(*given[0], **given[1]).read_to(150)
     assert owner.shard.fleet.status("default").last_time == moments[149].astimezone(UTC)
+
+
+def test_many_refits_end_a_turn_and_show_that_it_is_no_stall(steady, monkeypatch, clock):
+    monkeypatch.setattr(shard, "_MOST_REFITS", 3)
+    monkeypatch.setattr(shard, "_SLICE_BYTES", 50_000)
+    owner = Owner()
+    daemon = Daemon(Settings.model_validate({"models": [plant.MODEL]}))
+    owner.shard = Shard(Commons(daemon.settings, daemon.totals), "input")
+    clock.now += 1000
+    assert daemon.why_unhealthy()
+    assert 3 * 500 <= owner.read_to(len(LINES)).checkpoint.position < 3 * 600
+    assert daemon.why_unhealthy() is None
+    while owner.checkpoint.position < len(LINES):
+        owner.read_to(len(LINES))
+    assert (owner.alerts, owner.scores) == (steady.alerts, steady.scores)

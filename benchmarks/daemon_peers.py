@@ -1,12 +1,11 @@
 """What the daemon is compared with. Each reads a topic, and prints its records per CPU second.
 
-    python benchmarks/daemon_peers.py msgspec|json|quix BROKER TOPIC SKIP COUNT
+    python benchmarks/daemon_peers.py msgspec|quix BROKER TOPIC SKIP COUNT
 
 The clock starts after SKIP records, so start-up is left out, as it is for the daemon.
 """
 
 import asyncio
-import json
 import sys
 import tempfile
 import time
@@ -28,12 +27,12 @@ class Meter:
         return self.seen >= self._end
 
 
-async def bare(broker, topic, meter, library):
+async def bare(broker, topic, meter):
     """An aiokafka loop that only decodes, with the daemon's fetch size."""
     import msgspec
     from aiokafka import AIOKafkaConsumer
 
-    decode = msgspec.json.Decoder().decode if library == "msgspec" else json.loads
+    decode = msgspec.json.Decoder().decode
     async with AIOKafkaConsumer(
         topic, bootstrap_servers=broker, auto_offset_reset="earliest", max_partition_fetch_bytes=4 << 20
     ) as consumer:
@@ -79,4 +78,4 @@ if __name__ == "__main__":
     if peer == "quix":
         quix(broker, topic, meter)
     else:
-        asyncio.run(bare(broker, topic, meter, peer))
+        asyncio.run(bare(broker, topic, meter))

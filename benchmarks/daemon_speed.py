@@ -1,11 +1,8 @@
 """The daemon's speed on a real broker, beside its peers. Linux only; needs Java and Maven.
 
-    python -m benchmarks.daemon_speed [throughput fleet latency scale_out stalls] [--peer-python PYTHON]
-
-`measure()` gives the same figures to other scripts. Settings are the defaults, so transactions are on.
+Settings are the defaults, so transactions are on and history is stored.
 """
 
-import argparse
 import asyncio
 import json
 import os
@@ -15,7 +12,7 @@ import tempfile
 import time
 from collections import defaultdict
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -24,6 +21,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from scipy.signal import lfilter
 
 from monitor import plant
+from monitor.config.models import DEFAULT_WARMUP
 from monitor.config.service import KafkaSettings
 from monitor.config.settings import load_settings
 from monitor.engine.fleet import Fleet, prepare
@@ -113,37 +111,40 @@ async def single_stream(broker, folder, tags, count, **more):
 async def throughput(broker, folder, peer_python=sys.executable, count=400_000):
     """52 tags, in records per CPU second."""
     kafka, ours = await single_stream(broker, folder, 52, count)
-    _, with_scores = await single_stream(broker, folder, 52, count // 2, scores_topic=unique("scores"))
+    _, with_scores = await single_stream(broker, folder, 52, count // 4, scores_topic=unique("scores"))
 
     def peer(name, python, count):
         script = Path(__file__).with_name("daemon_peers.py")
         command = [python, script, name, broker.address, kafka["topics"][0], str(WARM), str(count)]
         return float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[0])
 
-    bare, plain = peer("msgspec", sys.executable, count), peer("json", sys.executable, count)
-    quix = peer("quix", peer_python, count // 10)
+    bare, quix = peer("msgspec", sys.executable, count), peer("quix", peer_python, count // 10)
     return {
         "daemon, records per CPU second": ours,
         "daemon with a scores topic": with_scores,
         "bare aiokafka loop, decoding with msgspec": bare,
-        "bare aiokafka loop, decoding with json": plain,
         "Quix Streams with river": quix,
         "daemon / bare loop with msgspec": ours / bare,
         "daemon / Quix Streams": ours / quix,
     }
 
 
-async def fleet(broker, folder, streams=10_000, rounds=200):
+def seed(settings, count):
+    """A stream of 8 tags after so many records."""
+    teacher = Fleet(settings)
+    lines = [Line(value, n) for n, (_, _, value) in enumerate(islice(records(8), count))]
+    teacher.process(*Decoder(settings).decode(lines).batches)
+    return teacher.snapshot("unit-0")
+
+
+async def fleet(broker, folder, streams=10_000, rounds=150):
     """Interleaved streams of 8 tags, started from a seed so that all are scoring; then a takeover."""
-    _, single = await single_stream(broker, folder, 8, 500_000)
+    _, single = await single_stream(broker, folder, 8, 400_000)
     kafka = await kafka_section(broker, scores_topic=None)
     config = write_config(folder, kafka=kafka, models=[model(8)])
     settings, source = load_settings(config), records(8, streams, first_step=WARM)
-    teacher = Fleet(settings)
-    lines = [Line(value, n) for n, (_, _, value) in enumerate(islice(records(8), WARM))]
-    teacher.process(*Decoder(settings).decode(lines).batches)
     await save_seeds(
-        settings.kafka, dict.fromkeys(map("unit-{}".format, range(streams)), teacher.snapshot("unit-0"))
+        settings.kafka, dict.fromkeys(map("unit-{}".format, range(streams)), seed(settings, WARM))
     )
     await fill(kafka, source, streams)
     with Running(config) as daemon:
@@ -170,7 +171,7 @@ async def fleet(broker, folder, streams=10_000, rounds=200):
     }
 
 
-async def latency(broker, folder, seconds=60, units=200, steps_a_second=50):
+async def latency(broker, folder, seconds=40, units=200, steps_a_second=50):
     """From a record's due time until its alert is read, at 10,000 records/s with a scrape each second."""
     kafka, columns = await kafka_section(broker, 4, scores_topic=None), plant.Plant(units)
 
@@ -221,6 +222,35 @@ async def latency(broker, folder, seconds=60, units=200, steps_a_second=50):
     }
 
 
+async def warmups(broker, folder, streams=1000):
+    """How long a stream's alert waits behind the records that end other streams' warm-ups."""
+    kafka = await kafka_section(broker, scores_topic=None)
+    config = write_config(folder, kafka=kafka, models=[model(8)])
+    settings, step = load_settings(config), DEFAULT_WARMUP - 2
+    seeds = dict.fromkeys(map("unit-{}".format, range(streams)), seed(settings, step))
+    await save_seeds(settings.kafka, seeds | {"faulty": seed(settings, WARM)})
+    source, faulty = records(8, streams, first_step=step), []
+    for _, _, value in islice(records(8, first_step=WARM), 100):
+        record = json.loads(value)
+        record["values"]["tag7"] += 50
+        faulty.append((0, b"faulty", json.dumps(record | {"stream": "faulty"}).encode()))
+    await fill(kafka, source, streams)
+    with Running(config) as daemon:
+        await daemon.consumed(streams)
+        options = {"bootstrap_servers": broker.address, "isolation_level": "read_committed"}
+        async with AIOKafkaConsumer(kafka["alerts_topic"], auto_offset_reset="earliest", **options) as reader:
+            await fill(kafka, chain(islice(source, streams), faulty), streams + len(faulty))
+            sent, before = time.monotonic(), cpu_seconds(daemon)
+            alert = await reader.getone()
+            delay, spent = time.monotonic() - sent, cpu_seconds(daemon) - before
+        assert alert.key == b"faulty"
+        assert daemon.metric("monitor_refits_total") >= streams
+    return {
+        f"behind {streams:,} warm-ups of 8 tags, s": delay,
+        "CPU for each warm-up, ms": 1000 * spent / streams,
+    }
+
+
 async def scale_out(broker, folder, count=400_000):
     """16 streams of 52 tags on 4 partitions."""
     kafka, source = await kafka_section(broker, 4, scores_topic=None), records(52, 16)
@@ -252,7 +282,7 @@ async def stalls(broker, folder, tags=500):
     return {"slowest /healthz, ms": 1000 * max(waits), "times dropped from the group": rejoins}
 
 
-MEASURES = {each.__name__: each for each in (throughput, fleet, latency, scale_out, stalls)}
+MEASURES = {each.__name__: each for each in (throughput, fleet, latency, warmups, scale_out, stalls)}
 
 
 def measure(names=MEASURES, peer_python=sys.executable):
@@ -262,13 +292,3 @@ def measure(names=MEASURES, peer_python=sys.executable):
         for name in names:
             options = {"peer_python": peer_python} if name == "throughput" else {}
             yield name, asyncio.run(MEASURES[name](broker, folder, **options))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=list(MEASURES))
-    parser.add_argument("--peer-python", default=sys.executable, help="a Python with quixstreams and river")
-    for name, figures in measure(**vars(parser.parse_args())):
-        print(f"{name}: {MEASURES[name].__doc__}")
-        for label, figure in figures.items():
-            print(f"  {label:52}{figure:12,.{2 if figure < 100 else 0}f}", flush=True)

@@ -1,15 +1,10 @@
-"""Time and peak memory of `monitor replay`, `fit` and `init`, run as a user runs them, start-up included.
+"""Time and peak memory of `monitor replay`, `fit` and `init`, run as a user runs them, start-up included."""
 
-python benchmarks/file_speed.py [--rows 1000000] [--tags 52] [--memory]
-"""
-
-import argparse
 import gzip
 import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +14,6 @@ import msgspec
 import numpy as np
 from scipy.signal import lfilter
 
-from monitor import Monitor
 from monitor.formats.tables.table import path_literal
 
 FORMS = ("csv", "csv.gz", "european", "parquet", "jsonl", "long", "streams")
@@ -121,43 +115,3 @@ def time_commands(
             "init": (data,),
         }
         return {command: run(command, *calls[command]) for command in commands}
-
-
-def update_many_rate(rows: int, tags: int = 52) -> float:
-    """Rows a second through the Python class, on the values that the files hold."""
-    inputs, outputs = tag_names(tags)
-    Monitor(inputs=inputs, outputs=outputs).update_many(next(plant(1000, tags)))  # loads the compiled step
-    unit, seconds = Monitor(inputs=inputs, outputs=outputs), 0.0
-    for values in plant(rows, tags):
-        start = time.perf_counter()
-        unit.update_many(values)
-        seconds += time.perf_counter() - start
-    return rows / seconds
-
-
-def show(rows: int, tags: int, form: str, runs: dict[str, Run]) -> None:
-    for command, (seconds, cpu, peak) in runs.items():
-        figures = f"{seconds:>9.1f}{cpu:>8.1f}{rows / seconds:>11,.0f}{peak:>10.0f}"
-        print(f"{command:<8}{form:<10}{rows:>11,}{tags:>6}{figures}", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--tags", type=int, default=52)
-    parser.add_argument("--memory", action="store_true", help="also replay ten times as many rows")
-    options = parser.parse_args()
-    rows, tags = options.rows, options.tags
-    print(f"update_many: {update_many_rate(rows, tags):,.0f} rows/s")
-    print(f"{'':<8}{'file':<10}{'rows':>11}{'tags':>6}{'seconds':>9}{'CPU':>8}{'rows/s':>11}{'peak MiB':>10}")
-    for size, width in ((rows, tags), (2000, tags), (rows, 5), (max(rows // 100, 4000), 500)):
-        show(size, width, "csv", time_commands(size, width))
-    if options.memory:
-        show(10 * rows, tags, "csv", time_commands(10 * rows, tags, commands=("replay",)))
-    for form in FORMS[1:]:
-        size, width = (rows, 8) if form == "streams" else (rows // (20 if form == "long" else 4), tags)
-        show(size, width, form, time_commands(size, width, form, ("replay", "init")))
-
-
-if __name__ == "__main__":
-    main()

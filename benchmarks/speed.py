@@ -1,6 +1,6 @@
-"""Every interface's speed, beside its peers, in one run. Needs `pip install '.[dev,peers]'`, Java and Maven.
+"""Every interface's speed, beside its peers. docs/performance.md says what it needs.
 
-python -m benchmarks.speed [library start decode files pages daemon]
+python -m benchmarks.speed [PART...] [--peer-python PYTHON]
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import daemon_speed, decode_speed, file_speed, page_speed
+from benchmarks import daemon_speed, decode_speed, file_speed, growth_speed, page_speed
 from monitor import Monitor
 
 WARM = 1000  # records before any clock starts
@@ -101,16 +101,22 @@ def decode():
         yield f"{name}: rows of 52 tags per CPU second", decode_speed.measure(name)[0]
 
 
+def timed(rows, tags, form, commands=("replay", "fit", "init")):
+    for command, run in file_speed.time_commands(rows, tags, form, commands).items():
+        yield f"{command}, {form}, {rows:,} × {tags}: s", run.seconds
+        yield f"{command}, {form}, {rows:,} × {tags}: peak MiB", run.peak_mib
+
+
 def files():
-    yield "update_many on the same million rows, rows/s", file_speed.update_many_rate(1_000_000)
-    sizes = [(1_000_000, 52, "csv"), (2000, 52, "csv"), (1_000_000, 5, "csv"), (10_000, 500, "csv")]
-    sizes += [(250_000, 52, form) for form in ("parquet", "jsonl", "european")] + [(50_000, 52, "long")]
-    runs = [(size, file_speed.time_commands(*size)) for size in sizes]
-    runs.append(((10_000_000, 52, "csv"), file_speed.time_commands(10_000_000, commands=("replay",))))
-    for (rows, tags, form), commands in runs:
-        for command, run in commands.items():
-            yield f"{command}, {form}, {rows:,} × {tags}: s", run.seconds
-            yield f"{command}, {form}, {rows:,} × {tags}: peak MiB", run.peak_mib
+    yield from timed(250_000, 52, "csv", ("replay", "fit"))
+    yield from timed(1_000_000, 52, "csv", ("replay", "fit"))
+
+
+def forms():
+    for form in ("parquet", "jsonl", "european"):
+        yield from timed(250_000, 52, form)
+    for size in ((50_000, 52, "long"), (2000, 52, "csv"), (1_000_000, 5, "csv"), (10_000, 500, "csv")):
+        yield from timed(*size)
 
 
 def pages():
@@ -118,17 +124,31 @@ def pages():
         yield from ((f"{case}: {name}", figure) for name, figure in page_speed.measure(case).items())
 
 
-def daemon():
-    for case, figures in daemon_speed.measure():
-        yield from ((f"{case}: {name}", figure) for name, figure in figures.items())
+def growth():
+    for name in growth_speed.CASES:
+        yield from growth_speed.measure(name)
 
 
-PARTS = {part.__name__: part for part in (library, start, decode, files, pages, daemon)}
+PARTS = {part.__name__: part for part in (library, start, decode, files, forms, pages, growth)}
+
+
+def measure(parts, peer_python):
+    """Each part's name and figures. The daemon's parts share a broker."""
+    yield from ((part, PARTS[part]()) for part in parts if part in PARTS)
+    if on_kafka := [part for part in parts if part not in PARTS]:
+        for part, figures in daemon_speed.measure(on_kafka, peer_python):
+            yield part, figures.items()
+
 
 if __name__ == "__main__":
+    known = [*PARTS, *daemon_speed.MEASURES]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=list(PARTS))
-    for part in parser.parse_args().parts:
+    parser.add_argument("parts", nargs="*", default=known, help=" ".join(known))
+    parser.add_argument("--peer-python", default=sys.executable, help="a Python with quixstreams and river")
+    options = parser.parse_args()
+    if unknown := set(options.parts).difference(known):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for part, figures in measure(options.parts, options.peer_python):
         print(part)
-        for label, figure in PARTS[part]():
+        for label, figure in figures:
             print(f"  {label:66}{figure:12,.{2 if figure < 100 else 0}f}", flush=True)

@@ -17,6 +17,8 @@ from monitor.setup.series import TAG_NAME, SeriesFinder
 from monitor.setup.shape import MAYBE_STREAM_NAME, STREAM_NAME, TIME_NAME, Shape
 
 _NARROW = 16  # columns; more than a long table has of numbers
+_CLOCK_LIKE = re.compile(r"\d:\d\d")
+_CALENDAR = {"year", "month", "day", "hour", "minute", "second"}
 _NOTHING = {"null", "undefined", "none", "nan", "n/a", "#n/a", "na", "-", "\\n"}
 
 
@@ -25,6 +27,11 @@ def shape_table(table: Table, shape: Shape) -> None:
         raise InputError(
             f"{table.path} has the time {stamps[0]!r} among its column names. Add a row of names if it lacks "
             "one; if times run along its rows, transpose it"
+        )
+    if len(table.names) == 1 and _is_text(table, 0):
+        raise InputError(
+            f"{table.path} reads as one column of text, under {table.names[0][:60]!r}. Save it as CSV, "
+            "or name what separates its cells with --delimiter"
         )
     given, layout = dict(shape.keys), shape.keys.get("layout", {})
     stream = _given(table, given.get("stream_field"), "--stream-field")
@@ -36,6 +43,8 @@ def shape_table(table: Table, shape: Shape) -> None:
         shape.keys["time_field"] = (
             table.names[first] if first is not None else "time" * (table.find("time") is None)
         )
+        if first is None:
+            _note_unread_times(table, shape)
     time = () if first is None else with_date(table, first)
     shape.timed = bool(time)
     if time and "date_order" not in given:
@@ -136,7 +145,9 @@ def _shape_wide(table: Table, taken: set[int | None], shape: Shape) -> None:
     for column, name in enumerate(table.names):
         if column in taken:
             continue
-        if repeats[name] > 1:
+        if fold(name) in _CALENDAR and not shape.timed:
+            shape.left_out[name] = "times"
+        elif repeats[name] > 1:
             shape.left_out[name] = "the name of several columns"
         elif _is_text(table, column) and any(":" in cell for cell in table.first_cells[column]):
             shape.left_out[name] = "times"
@@ -175,6 +186,18 @@ def _time_column(table: Table) -> int | None:
 
     best = max((i for i in range(len(table.names)) if i != table.sheet_column), key=merit)
     return best if any(merit(best)) else None
+
+
+def _note_unread_times(table: Table, shape: Shape) -> None:
+    for name, cells in zip(table.names, table.first_cells, strict=True):
+        if cells and (
+            _CLOCK_LIKE.search(cells[0]) or TIME_NAME.fullmatch(fold(name)) or fold(name) in _CALENDAR
+        ):
+            shape.remarks["time_field"] = (
+                f"CHECK: {cells[0][:40]!r} in {name!r} is no date and time that can be read, "
+                'so rows count as one second apart. Save times in one column, as in "2026-03-14 13:05:00"'
+            )
+            return
 
 
 def _order_dates(source: TimeColumns, shape: Shape) -> None:

@@ -49,7 +49,7 @@ def _input(shape: Shape, profile: Profile) -> Iterator[str]:
     yield "\n[input]"
     remarks = dict(shape.remarks)
     if not shape.timed:
-        remarks["time_field"] = "the file has no times, so its rows count as one second apart"
+        remarks.setdefault("time_field", "the file has no times, so its rows count as one second apart")
     elif profile.steps_back and not shape.per_tag:
         remarks["time_field"] = (
             f"CHECK: time steps back at {profile.steps_back:,} of the rows; "

@@ -38,7 +38,9 @@ def test_what_is_left_out_is_named_with_its_reason(tmp_path):
     reasons = {section.split()[0].strip(":,"): section for section in text.split("# Left out, ")[1:]}
     expected = {"counters": ["column1", "hours"], "likely": ["fault"], "constant": ["limit"]}
     expected |= {"text": ["shift"], "missing": ["lab"]}
-    assert {reason: section.split('"')[1::2] for reason, section in reasons.items()} == expected
+    assert {
+        reason: section.split("\n\n")[0].split('"')[1::2] for reason, section in reasons.items()
+    } == expected
 
 
 def test_the_whole_file_counts(tmp_path, monkeypatch):
@@ -69,6 +71,22 @@ def test_a_guessed_date_order_is_said_aloud(tmp_path):
     result = command("init", save(tmp_path, as_csv([HEADER, *rows])))
     assert 'date_order = "day-first"' in result.stdout
     assert "input.date_order" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "cells"),
+    [(["logged"], ["2026-03-14 13:{:02} CST"]), (["Year", "Hour", "Minute"], ["2026", "13", "{}"])],
+)
+def test_times_that_cannot_be_read_are_not_passed_over_in_silence(tmp_path, names, cells):
+    rows = [[*(cell.format(i % 60) for cell in cells), *row[1:4]] for i, row in enumerate(ROWS)]
+    result = command("init", save(tmp_path, as_csv([[*names, *TAGS], *rows])))
+    assert f"in {names[0]!r} is no date and time" in result.stderr
+    assert tomllib.loads(result.stdout)["models"][0]["outputs"] == TAGS
+
+
+def test_a_file_that_does_not_split_says_so(tmp_path):
+    with pytest.raises(InputError, match=r"one column of text.*--delimiter"):
+        init(save(tmp_path, "".join("  ".join(map(str, row)) + "\n" for row in TABLE)))
 
 
 def values(row):

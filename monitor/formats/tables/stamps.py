@@ -17,18 +17,28 @@ from monitor.formats.tables.table import Table, cell_texts
 from monitor.formats.times import TimeReader
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+# CST, IST and the like are left out: each names several zones.
+_ZONES = {
+    **dict.fromkeys(("z", "utc", "gmt"), "Z"),
+    **{"wet": "+00", "west": "+01", "cet": "+01", "cest": "+02", "eet": "+02", "eest": "+03"},
+    **{"est": "-05", "edt": "-04", "mst": "-07", "mdt": "-06", "pst": "-08", "pdt": "-07"},
+}
 _PLAIN = re.compile(
-    r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(?:Z|[-+][\d:]+)?"  # ISO 8601
+    r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:[\d:.]+(?:Z|[-+][\d:]+)?"  # ISO 8601
     r"|(?!(?:19|20)\d{6}(?:\d{6})?$)\d+(?:\.\d+)?"  # an epoch that is no compact date
 )
 _CLOCK = (
     r"(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,:](\d+))?)?\s*(?:([ap])\.?m\.?)?"  # 1:05:09.5 PM
-    r"\s*(z|utc|gmt)?\s*([-+]\d\d(?::?\d\d)?)?"
+    rf"\s*({'|'.join(_ZONES)})?\s*([-+]\d\d(?::?\d\d)?)?"
 )
 CLOCK = re.compile(_CLOCK, re.IGNORECASE)
-_STAMP = re.compile(rf"(.*?\d)(?:(?:t|[\s,_-]+){_CLOCK})?", re.IGNORECASE)
+_STAMP = re.compile(rf"(.*?\d)(?:(?:t|[\s,_@-]+){_CLOCK})?", re.IGNORECASE)
+_DOTTED_CLOCK = re.compile(r"(?<=\d )(\d\d?)\.(\d\d)\.(\d\d)(?!\d)")  # as Oracle and Finnish Windows write it
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[T _]?(\d\d)(\d\d)(\d\d))?")
-_DATE = re.compile(r"(?:[a-z]{3,9}, )?(\d{1,4}|[a-z]{3,9})([-/., ]+)(\d\d?|[a-z]{3,9})[-/., ]+(\d{1,4})")
+_DATE = re.compile(
+    r"(?:(?:[a-z]{3,9},|mon|tue|wed|thu|fri|sat|sun) )?"
+    r"(\d{1,4}|[a-z]{3,9})([-/., ]+)(\d\d?|[a-z]{3,9})[-/., ]+(\d{1,4})"
+)
 _SERIAL_DAY = re.compile(r"(?:3[6-9]|4\d|5[0-4])\d{3}[.,]\d*[1-9]\d*")  # a spreadsheet's, from 1998 to 2050
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _DAY = timedelta(days=1)
@@ -70,17 +80,25 @@ def respell(stamp: str) -> Spelling:
     '2026-03-01T08:00:00.5Z'
     """
     stamp = " ".join(stamp.split())
+    if ":" not in stamp:
+        stamp = _DOTTED_CLOCK.sub(r"\1:\2:\3", stamp)
     if compact := _COMPACT.fullmatch(stamp):
         stamp = "{}-{}-{} {}:{}:{}".format(*compact.groups("00"))
     if not (match := _STAMP.fullmatch(stamp)):
         return Spelling(None, None)
-    date, hour, minute, second, fraction, half, utc, offset = match.groups("")
+    date, hour, minute, second, fraction, half, zone, offset = match.groups("")
     if half and int(hour) <= 12:
         hour = str(int(hour) % 12 + 12 * (half in "pP"))
-    zone = offset or (utc and "Z")
-    clock = f"T{hour:0>2}:{minute:0>2}:{second:0>2}{fraction and '.'}{fraction}{zone}"
     day_first, month_first = _dates(date)
+    if hour == "24":  # the end of that day, as meters write it
+        hour, day_first, month_first = "00", _day_after(day_first), _day_after(month_first)
+    zone = offset or _ZONES.get(zone.lower(), "")
+    clock = f"T{hour:0>2}:{minute:0>2}:{second:0>2}{fraction and '.'}{fraction}{zone}"
     return Spelling(day_first and day_first + clock, month_first and month_first + clock)
+
+
+def _day_after(date: str | None) -> str | None:
+    return (datetime.fromisoformat(date) + _DAY).date().isoformat() if date and date < "9999" else None
 
 
 def is_stamp(cell: str) -> bool:

@@ -21,12 +21,23 @@ def dated(folder, *stamps, name="data.csv"):
         "2026-03-14 01:05 PM",
         "14-Mar-26 13:05:00",
         "March 14, 2026 13:05 UTC",
+        "2026-03-14 14:05:00 CET",
+        "14-Mar-26 9:05:00 AM EDT",
+        "Sat 14 Mar 2026 13:05:00 GMT",
+        "Mar 14, 2026 @ 13:05:00.000",
+        "14-MAR-26 01.05.00.000000000 PM",
+        "14.3.2026 13.05.00",
         "20260314130500",
         "46095.545138889",
     ],
 )
 def test_spellings_of_one_time(tmp_path, stamp):
     assert read(dated(tmp_path, stamp)).times == ["2026-03-14T13:05:00"]
+
+
+@pytest.mark.parametrize("stamp", ["2026-02-28 24:00", "28.02.2026 24:00:00"])
+def test_a_day_may_end_at_24(tmp_path, stamp):
+    assert read(dated(tmp_path, stamp)).times == ["2026-03-01T00:00:00"]
 
 
 def test_twelve_o_clock(tmp_path):

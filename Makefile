@@ -1,20 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
-TEST_TOOLS := hypothesis openpyxl playwright pytest pytest-asyncio trustme
+TEST_TOOLS := hypothesis openpyxl playwright pytest pytest-asyncio pytest-xdist trustme
+# Or each worker would compile the engine for itself.
+COMPILE := -c "from monitor.engine.fleet import prepare; prepare()"
 
-.PHONY: demo test lint lowest
+.PHONY: demo test lint bounds lowest
 
 demo: .venv/installed
 	$(BIN)/monitor demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/python $(COMPILE)
+	$(BIN)/pytest -n 3
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Compiled code checks no bounds, except here. Numba's cache does not tell the two kinds of code apart.
+bounds: export NUMBA_BOUNDSCHECK := 1
+bounds: export NUMBA_CACHE_DIR := $(CURDIR)/.venv/bounds
+bounds: .venv/installed-dev
+	$(BIN)/pytest -q tests/model $(addprefix tests/engine/test_,$(addsuffix .py,edits fleet snapshot time unit))
 
 # Every command, and the readers, on the oldest version of each dependency that pyproject.toml allows.
 lowest: .venv/installed-dev

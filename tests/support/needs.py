@@ -1,8 +1,10 @@
 """What a test does when something it needs is not on the machine."""
 
+import atexit
 import os
 import shutil
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -33,6 +35,22 @@ def public_data(name):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that neither a parallel test nor an outgoing connection takes, however long it stays unused."""
+    return next(_ports)
+
+
+def _unshared_ports():
+    """Below the range that the system hands out. Whoever holds a block's first port has the rest."""
+    for first in range(20_000, 32_000, 100):
+        with suppress(OSError):
+            atexit.register(socket.create_server(("127.0.0.1", first)).close)
+            yield from filter(_is_free, range(first + 1, first + 100))
+
+
+def _is_free(port):
+    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+        return True
+    return False
+
+
+_ports = _unshared_ports()

@@ -20,7 +20,8 @@ from monitor.service.web.server import serve
 from tests.support import needs
 from tests.support.operators import View
 
-expect.set_options(timeout=60_000)
+PATIENCE_MS = 90_000
+expect.set_options(timeout=PATIENCE_MS)
 
 FAULT = (600, 700)
 SIZE = 3.0
@@ -78,6 +79,7 @@ async def browse(url, device=DESK, *, tolerated=()):
             executable_path=needs.program("chromium", "chromium-browser")
         )
         page = await browser.new_page(**device, timezone_id="Asia/Kolkata")
+        page.set_default_timeout(PATIENCE_MS)
         problems, requests = [], []
         page.on("pageerror", lambda error: problems.append(error.stack))
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))

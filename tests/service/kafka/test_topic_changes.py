@@ -28,7 +28,9 @@ async def test_streams_follow_their_keys_between_running_instances(broker, tmp_p
     kafka = await kafka_section(broker, 2, session_timeout="2s")
     (topic,), config = kafka["topics"], write_config(tmp_path, kafka=kafka)
     async with running(config), running(config):
-        await broker.produce(topic, MESSAGES[:IN_FAULT])
+        await broker.produce(topic, MESSAGES[:UNITS])
+        await committed(broker, kafka, UNITS)  # only a stream that is known has a partition to follow from
+        await broker.produce(topic, MESSAGES[UNITS:IN_FAULT])
         await broker.grow_topic(topic, 3)
         await broker.produce(topic, MESSAGES[IN_FAULT:])
         assert await committed(broker, kafka, len(MESSAGES)) == expected

@@ -10,15 +10,23 @@ from monitor.cli import baseline, check, demo, fit, init, replay, run, status
 from monitor.errors import MonitorError
 
 app = typer.Typer(
-    help="Watch plant measurements with a canonical input-output model, and alert when they leave normal.",
+    help="Learn what a plant's measurements should read, and alert when they depart from it.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, init.init, replay.replay, fit.fit, check.check, run.run, status.status):
-    app.command()(command)
-app.command()(baseline.baseline)
+for command, summary in (
+    (demo.demo, "Watch a simulated plant develop faults."),
+    (init.init, "Print a commented config that fits a data file."),
+    (replay.replay, "Show what a config would have done on past data."),
+    (check.check, "Try a config's connections, topics and routes."),
+    (run.run, "Run the daemon, on Kafka or standard input."),
+    (status.status, "Show a running daemon's streams and alerts."),
+    (baseline.baseline, "Accept a change as normal, undo that, or hold learning."),
+    (fit.fit, "Print the canonical model of some data."),
+):
+    app.command(short_help=summary)(command)
 
 
 def _show_version(asked: bool) -> None:

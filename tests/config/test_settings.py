@@ -1,6 +1,7 @@
 import re
 import tomllib
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from pydantic import BaseModel
@@ -83,8 +84,9 @@ def test_the_manual_names_every_key():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_configs_load_and_its_links_lead_somewhere(page):
     text = page.read_text()
-    for block in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
-        written = tomllib.loads(block)
+    blocks = re.findall(r"```toml\n(.*?)```", text, re.DOTALL)
+    for before, block in pairwise(["", *blocks]):
+        written = tomllib.loads(before + block if block.startswith("[models.") else block)
         written.setdefault("models", tomllib.loads(LEAST)["models"])
         if "kafka" in written:
             written["kafka"] = {"bootstrap_servers": "broker:9092", "topics": ["plant"]} | written["kafka"]

@@ -6,6 +6,7 @@ import aiohttp
 import pytest
 from playwright.async_api import expect
 
+from monitor.plant import OUTPUTS
 from tests.support.daemon import Running, plant_messages, write_config
 from tests.support.operators import get
 from tests.support.pages import Watched, browse, refreshed, traces
@@ -142,3 +143,17 @@ async def test_what_the_page_is_served(watched):
         ] == ["Süd"]
         for query in ("fleet?offset=-1", "stream?start=nan", "stream?end=x"):
             assert (await client.get(f"/live/{query}")).status == 400
+
+
+async def test_a_quiet_stream_charts_outputs_and_an_alert_without_a_token_says_how_to_accept():
+    watched = Watched(["unit"]).run_to(590)
+    async with watched.serving() as url, browse(f"{url}/#stream=unit") as page:
+        await expect(page.locator("#others .tag")).to_have_count(2)
+        charted = await page.locator("#others .tag").evaluate_all(
+            "all => all.map((each) => each.dataset.tag)"
+        )
+        assert set(charted) < set(OUTPUTS)
+        await expect(page.locator("#commands")).to_be_empty()
+        watched.run_to(690)
+        await refreshed(page)
+        await expect(page.locator("#commands")).to_contain_text("http.token")

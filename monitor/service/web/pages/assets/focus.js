@@ -88,7 +88,8 @@ function focusOf(view) {
 // Charts that swapped places at each refresh could not be read, so a tag must pass another clearly.
 let leaders = [];
 function steadyLeaders(view) {
-  const standing = (tag) => excess(tag) + (tag.name === leaders[0] ? 0.6 : tag.name === leaders[1] ? 0.3 : 0);
+  const lead = (tag) => (tag.name === leaders[0] ? 0.6 : tag.name === leaders[1] ? 0.3 : 0);
+  const standing = (tag) => excess(tag) + lead(tag) - (tag.input ? 0.7 : 0); // inputs are meant to move
   const tags = rankedTags(view)
     .sort((a, b) => standing(b) - standing(a))
     .slice(0, 2);

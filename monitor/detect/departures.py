@@ -6,6 +6,7 @@
     pending   open      It has lasted for the tag's `lasting`. It joins a fault that began along with it, or
                         starts one
     open      open      It has grown well beyond what it was, or reversed: a new serial number, so a new alert
+    open      open      The tag that its fault is named for has long recovered: a new serial number too
     either    sound     Enough calm records; its sensor fails; an operator accepts it, or rolls back
 
 A stop, a gap, a change of mode and a restart are no transitions.
@@ -21,8 +22,6 @@ from monitor.detect.evidence import (
     Evidence,
     Reading,
     forget,
-    is_stop,
-    retract,
     worst_channel,
 )
 from monitor.detect.faults import (
@@ -38,16 +37,17 @@ from monitor.detect.faults import (
     new_serial,
 )
 from monitor.detect.recovery import has_recovered, is_here, shown
-from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, SHORT, SLOW
+from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, SHORT, SLOW, STEP
 from monitor.kernel.algebra import clip
 from monitor.kernel.compiler import compiled
-from monitor.model.level import Level, estimate_at, shift_one, unlearn, withdraw
+from monitor.kernel.packed import Counts
+from monitor.model.level import Level, level_at, shift_one, unlearn, withdraw
 
 SUDDEN = 8.0  # σ in Page's sum, which then dates a step
 
 
 @compiled
-def judge(faults: Faults, evidence: Evidence, level: Level, reading: Reading, wishes: Wishes) -> None:
+def judge(faults: Faults, evidence: Evidence, reading: Reading, wishes: Wishes) -> None:
     """Move each tag's departure on by one record, and say what may be learned from it."""
     scores, errors, ratios, kinds = reading.scores, reading.errors, reading.ratios, faults.kinds
     shares, lessons, scatters = reading.shares, reading.lessons, reading.scatters
@@ -57,67 +57,79 @@ def judge(faults: Faults, evidence: Evidence, level: Level, reading: Reading, wi
         lessons[j] = errors[j] if shares[j] else math.nan
         scatters[j] = lessons[j] - lasting[j] * deviations[j] / 2  # or a creeping fault would widen σ
         troubled |= ratios[j] > 1
+    issued = faults.issued
     for j in range(len(scores) - 1 if troubled else -1, -1, -1):  # outputs first: they excuse the inputs
         if shares[j] and kinds[j] == SOUND and ratios[j] > 1:
-            _consider(faults, evidence, level, reading, j, wishes.direction[j])
+            _consider(faults, evidence, reading, j, wishes.direction[j])
         if shares[j] and kinds[j] != SOUND:
-            _follow(faults, evidence, level, reading, j, wishes)
+            _follow(faults, evidence, reading, j, wishes)
+    for serial in range(issued + 1, faults.issued + 1):
+        _name(faults, serial)
 
 
 @compiled
-def review(faults: Faults, evidence: Evidence, level: Level, reading: Reading, wishes: Wishes) -> None:
+def review(
+    faults: Faults, evidence: Evidence, level: Level, outputs: Counts, reading: Reading, wishes: Wishes
+) -> None:
     """After each refit, take back what should not have been learned."""
-    inputs, features = len(evidence.usual), estimate_at(reading.estimate).features
-    for j in range(inputs, len(reading.scores)):
-        output, change = j - inputs, 0.0
+    for output in range(len(outputs)):
+        j = outputs[output]
         creep, typical = level.creep[output], math.hypot(level.typical[output], level.least[output])
         total = creep / typical + evidence.means[SLOW, j]
         has_crept = abs(total) > max(evidence.creep_limits[j], reading.floors[j]) and abs(creep) > typical
         if faults.kinds[j] != SOUND and faults.channels[j] != NOISE:
-            change = unlearn(level, features, output, faults.departure[j])
+            change = unlearn(level, output, faults.departure[j])
             faults.departure[j] -= change
             faults.average[j] -= change
+            reading.expected[j] += change
+            reading.errors[j] -= change
         elif has_crept and total * wishes.direction[j] >= 0 and reading.sound[j]:
-            change = -creep  # too slow for any channel, and now material
-            shift_one(level, output, change)
+            _give_back(level, reading, j, creep)  # too slow for any channel, and now material
             evidence.means[FAST, j] = evidence.means[SLOW, j] = evidence.recent[j] = total
             _begin(faults, evidence, reading, j, DRIFT, SLOW, level.creeping_since[output], total * typical)
-        reading.expected[j] += change
-        reading.errors[j] -= change
         if abs(creep) < typical / 3:
             level.creeping_since[output] = reading.time
 
 
 @compiled
-def _consider(
-    faults: Faults, evidence: Evidence, level: Level, reading: Reading, tag: int, direction: float
-) -> None:
-    channel, output = worst_channel(evidence, reading, tag, direction), tag - len(evidence.usual)
+def _give_back(level: Level, reading: Reading, tag: int, creep: float) -> None:
+    shift_one(level, reading.places[tag], -creep)
+    reading.expected[tag] -= creep
+    reading.errors[tag] += creep
+
+
+@compiled
+def _consider(faults: Faults, evidence: Evidence, reading: Reading, tag: int, direction: float) -> None:
+    channel, is_input = worst_channel(evidence, reading, tag, direction), tag < len(evidence.usual)
     if channel < 0:
         return
-    if output < 0 and _has_faulty_output(faults, len(evidence.usual)):
+    if is_input and _has_faulty_output(faults, len(evidence.usual)):
         reading.shares[tag] = 0.0  # an upset moves the inputs too, and that is one event
         return
     if channel == NOISE:
         way, departure = ROUGH, 0.0
-    elif channel in (FAST, JUMP) or abs(evidence.sums[ABRUPT, tag]) > SUDDEN:
+    elif channel in (FAST, JUMP, STEP) or abs(evidence.sums[ABRUPT, tag]) > SUDDEN:
         a, b, c = evidence.errors[0, tag], evidence.errors[1, tag], evidence.errors[2, tag]
         way, departure = ABRUPT, max(min(a, b), min(max(a, b), c))  # the means have not caught up yet
-        if channel not in (FAST, JUMP):
+        if channel not in (FAST, JUMP, STEP):
             departure = (departure + evidence.means[FAST, tag] * reading.deviations[tag]) / 2
     else:
         way, departure = GRADUAL, evidence.means[SHORT, tag] * reading.deviations[tag]
-    if output >= 0:
-        if unlearn(level, estimate_at(reading.estimate).features, output, departure):
+    if not is_input:
+        level, output = level_at(reading.levels[tag]), reading.places[tag]
+        if unlearn(level, output, departure):
             forget(evidence, tag)
             evidence.means[FAST, tag] = reading.lessons[tag] = reading.shares[tag] = 0.0
             return
         withdraw(level, output)
-    if way == GRADUAL:
-        retract(evidence, tag)
+        if way == GRADUAL and level.creep[output] * departure > 0:
+            # What the level has followed of it is given back, unless the tag is known to wander.
+            followed = level.creep[output] * (tuning.CREEP[0] / evidence.creep_limits[tag]) ** 2
+            _give_back(level, reading, tag, followed)
+            departure += followed
     onset = evidence.onsets[way * len(faults.ages) + tag]
     is_slow = way == GRADUAL and (reading.time - onset) * evidence.hurry > tuning.GRADUAL * faults.pace
-    kind = INPUTS if output < 0 else DRIFT if is_slow else PROCESS
+    kind = INPUTS if is_input else DRIFT if is_slow else PROCESS
     _begin(faults, evidence, reading, tag, kind, channel, onset, departure)
 
 
@@ -154,13 +166,11 @@ def _begin(
 
 
 @compiled
-def _follow(
-    faults: Faults, evidence: Evidence, level: Level, reading: Reading, tag: int, wishes: Wishes
-) -> None:
+def _follow(faults: Faults, evidence: Evidence, reading: Reading, tag: int, wishes: Wishes) -> None:
     inputs = len(evidence.usual)
     age = faults.ages[tag] = faults.ages[tag] + 1
     now, lately = shown(faults, evidence, reading, tag)
-    here = is_here(faults, level, reading, tag, now > 1)
+    here = is_here(faults, reading, tag, tag < inputs, now > 1)
     reading.lessons[tag] = reading.scatters[tag] = math.nan
     reading.shares[tag] = 0.0
     if here:
@@ -174,6 +184,10 @@ def _follow(
             _open(faults, reading, tag, inputs)
     elif tag >= inputs and _has_grown(faults, evidence, reading, tag, wishes.direction[tag]):
         _raise_again(faults, evidence, reading, tag)
+    elif faults.serials[faults.leads[tag]] != faults.serials[tag]:
+        faults.unled[tag] += 1
+        if faults.unled[tag] * evidence.hurry > tuning.HAND_OVER and lately > 1:
+            _reissue(faults, faults.serials[tag])
 
 
 @compiled
@@ -181,9 +195,8 @@ def _forgive(faults: Faults, evidence: Evidence, tag: int) -> None:
     """Nothing is learned from a fault, so what keeps coming and going would otherwise alert for ever."""
     size = abs(faults.raised[tag]) / faults.deviation[tag]
     if tag < len(evidence.usual):
-        share = faults.ages[tag] / evidence.records[tag]
-        evidence.variance[tag] *= min(1 + share * size**2, tuning.INPUT_FORGIVENESS**2)
-        evidence.stops[tag] |= is_stop(evidence, tag, faults.raised[tag])
+        reached, reach = evidence.usual[tag] + tuning.REACH * faults.raised[tag], evidence.reach[:, tag]
+        reach[0], reach[1] = min(reach[0], reached), max(reach[1], reached)
     elif size < tuning.MARGINAL * evidence.limits[FAST, tag]:
         for c in range(len(evidence.cubes)):
             evidence.cubes[c, tag] *= tuning.FORGIVENESS**3
@@ -207,18 +220,19 @@ def _measure(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> 
 @compiled
 def _open(faults: Faults, reading: Reading, tag: int, inputs: int) -> None:
     first, stop = (0, inputs) if tag < inputs else (inputs, len(faults.ages))
-    serial = _kin(faults, first, stop, faults.onsets[tag], reading.time)
-    faults.serials[tag], faults.opened_at[tag] = serial or new_serial(faults), reading.time
-    faults.raised[tag] = faults.departure[tag]
+    kin = _kin(faults, first, stop, faults.onsets[tag], reading.time)
+    faults.serials[tag] = new_serial(faults) if kin < 0 else faults.serials[kin]
+    faults.leads[tag], faults.unled[tag] = tag if kin < 0 else faults.leads[kin], 0
+    faults.opened_at[tag], faults.raised[tag] = reading.time, faults.departure[tag]
     faults.alarms += 1
 
 
 @compiled
 def _kin(faults: Faults, first: int, stop: int, onset: int, time: int) -> int:
-    """The serial number of the latest open fault among these tags that began along with `onset`, or 0."""
-    serials, kin, latest = faults.serials, 0, 0
+    """A tag of the latest open fault among these that began along with `onset`, or -1."""
+    serials, kin, latest = faults.serials, -1, 0
     for j in range(first, stop):
-        if serials[j] and (not kin or faults.opened_at[j] > latest):
+        if serials[j] and (kin < 0 or faults.opened_at[j] > latest):
             members = 0
             for other in range(first, stop):
                 members += serials[other] == serials[j]
@@ -228,8 +242,29 @@ def _kin(faults: Faults, first: int, stop: int, onset: int, time: int) -> int:
                 faults.onsets[j] - slack <= onset <= faults.opened_at[j] + slack
                 or time <= faults.opened_at[j] + window
             ):
-                kin, latest = serials[j], faults.opened_at[j]
+                kin, latest = j, faults.opened_at[j]
     return kin
+
+
+@compiled
+def _name(faults: Faults, serial: int) -> None:
+    """A new fault goes by its largest departure."""
+    serials, lead, most = faults.serials, 0, -1.0
+    for j in range(len(faults.ages)):
+        size = faults.scatter[j] if faults.channels[j] == NOISE else abs(faults.departure[j])
+        if serials[j] == serial and size / faults.deviation[j] > most:
+            lead, most = j, size / faults.deviation[j]
+    for j in range(len(faults.ages)):
+        if serials[j] == serial:
+            faults.leads[j], faults.unled[j] = lead, 0
+
+
+@compiled
+def _reissue(faults: Faults, serial: int) -> None:
+    fresh = new_serial(faults)
+    for j in range(len(faults.ages)):
+        if faults.serials[j] == serial:
+            faults.serials[j], faults.raised[j] = fresh, faults.departure[j]
 
 
 @compiled

@@ -1,23 +1,21 @@
 """Running means of each tag's standardised error, and how near each is to its limit. See `tuning.CHANNELS`.
 
-Symbols: n tags, l of them inputs and k outputs; c channels.
+Symbols: n tags, l of them inputs; c channels.
 """
 
 import math
 
 from monitor.detect import tuning
-from monitor.detect.tuning import CLIP, FAST, JUMP, LONG, NOISE, PEERS_LONG, PEERS_SHORT, SHORT, SLOW
-from monitor.kernel.algebra import clip
-from monitor.kernel.blas import add_scatter, multiply
+from monitor.detect.tuning import CLIP, FAST, JUMP, LONG, NOISE, PEERS_SHORT, SHORT, SLOW, STEP
+from monitor.kernel.algebra import clip, fill
 from monitor.kernel.compiler import compiled
 from monitor.kernel.packed import Counts, Matrix, Packed, Vector, pointer_to
 
 COUNT = len(tuning.CHANNELS)
 ABRUPT, GRADUAL, ROUGH = range(3)  # the ways in which a fault can begin
 ABRUPT_SLACK, GRADUAL_SLACK = 1.5, 0.7  # σ: what Page's sums ignore while they date an onset
-STOPPED = 0.25  # of the way from zero to an input's usual value
-PEER_CLIP = 8.0
-PEER_STRIDE = 4  # records for each one that teaches how outputs err together
+OWN = (FAST, SHORT, LONG, SLOW, FAST, FAST, NOISE, SHORT, LONG)  # the plain channel of about each one's span
+TRAIL = tuning.STEP_HELD + 2 + tuning.STEP_BASE
 
 
 class Evidence(Packed):
@@ -27,25 +25,23 @@ class Evidence(Packed):
     limits: Matrix  # (c, n)
     recent: Vector  # (n) the level that JUMP compares with
     usual_change: Vector  # (n) what NOISE compares with
-    last: Vector  # (n) standardised error
+    trail: Matrix  # (TRAIL, n) the latest standardised errors, in a ring
+    newest: int
     errors: Matrix  # (3, n) the latest, in the tags' units
     sums: Matrix  # (2, n) Page's, ABRUPT and GRADUAL
     onsets: Counts  # (3n) times, by the way of beginning
 
     usual: Vector  # (l) each input's mean
     variance: Vector  # (l)
-    stops: Counts  # (l) 1 once it has fallen to zero and come back, which is then no news
-    peers: Matrix  # (k, k) errors @ peers is each error less what the others predict
+    reach: Matrix  # (2, l) between these, an input is no news
 
     # For the next limits.
     records: Vector  # (n) with none forgotten
     weights: Vector  # (n)
     cubes: Matrix  # (c, n) Σ |mean|³: a square would miss heavy tails, and a fourth power chase them
-    wander_cubes: Vector  # (n)
-    peer_scatter: Matrix  # (k, k) upper triangle
+    wander_cubes: Matrix  # (2, n) of the LONG mean above the SLOW one, and below it
+    unexplained: Vector  # (n) the share of an output's σ that its peers leave
     staged_limits: Matrix
-    known_cubes: Matrix  # (c, n) the mean cubes behind the limits in use
-    staged_cubes: Matrix
     moments: Vector  # (n) records for each independent one
     wander: Vector  # (n) σ: by how much the LONG mean's spread about the SLOW one is beyond steady
     unbounded: Vector  # (n) 1 if its warm-up looked like a random walk
@@ -57,7 +53,9 @@ class Reading(Packed):
     """The record being judged, by tag. It holds nothing between records."""
 
     time: int
-    estimate: int  # the address of the level model's
+    values: Vector  # as the models see them
+    levels: Counts  # the address of an output's level model,
+    places: Counts  # and its place there
     expected: Vector
     errors: Vector
     deviations: Vector  # σ
@@ -68,7 +66,6 @@ class Reading(Packed):
     shares: Vector  # 1 for a tag whose limits may learn from the record
     lessons: Vector  # the errors that the level model may learn from
     scatters: Vector  # and those that its σ may
-    clipped: Matrix  # (1, k)
     terms: Matrix  # (c, n) what enters each mean; NaN for nothing
 
 
@@ -79,20 +76,19 @@ def new_evidence(inputs: int, outputs: int) -> Evidence:
     tags = inputs + outputs
     return Evidence.zeros(
         tags,
-        **dict.fromkeys(
-            ("means", "limits", "cubes", "staged_limits", "known_cubes", "staged_cubes"), (COUNT, tags)
-        ),
-        **dict.fromkeys(("peers", "peer_scatter"), (outputs, outputs)),
-        **dict.fromkeys(("usual", "variance", "stops"), inputs),
+        **dict.fromkeys(("means", "limits", "cubes", "staged_limits"), (COUNT, tags)),
+        **dict.fromkeys(("usual", "variance"), inputs),
+        reach=(2, inputs),
+        trail=(TRAIL, tags),
         rates=COUNT,
         errors=(3, tags),
-        sums=(2, tags),
+        **dict.fromkeys(("sums", "wander_cubes"), (2, tags)),
         onsets=3 * tags,
     )
 
 
-def new_reading(tags: int, outputs: int) -> Reading:
-    return Reading.zeros(tags, clipped=(1, outputs), terms=(COUNT, tags))
+def new_reading(tags: int) -> Reading:
+    return Reading.zeros(tags, terms=(COUNT, tags))
 
 
 @compiled
@@ -105,13 +101,9 @@ def gather(evidence: Evidence, reading: Reading) -> None:
         evidence.limits,
         reading.floors,
     )
-    recent, usual_change, last, ratios = evidence.recent, evidence.usual_change, evidence.last, reading.ratios
-    tags = len(scores)
-    for j in range(tags):
-        terms[JUMP, j] = scores[j] - recent[j]
-        terms[NOISE, j] = abs(scores[j] - last[j]) * math.sqrt(0.5) - usual_change[j]
-        ratios[j] = 0.0
-    _compare_with_peers(evidence, reading)
+    ratios, tags = reading.ratios, len(scores)
+    _find_changes(evidence, reading)
+    fill(ratios, 0.0)
     for c in range(COUNT):
         entering, mean, limit, rate = (
             scores if c <= SLOW else terms[min(c, PEERS_SHORT)],
@@ -128,53 +120,54 @@ def gather(evidence: Evidence, reading: Reading) -> None:
 
 
 @compiled
-def _compare_with_peers(evidence: Evidence, reading: Reading) -> None:
-    inputs, peers = len(evidence.usual), evidence.peers
-    scores, sound, clipped = reading.scores[inputs:], reading.sound[inputs:], reading.clipped[0]
-    partial = reading.terms[PEERS_SHORT, inputs:]
-    for j in range(len(clipped)):
-        clipped[j] = clip(scores[j], PEER_CLIP) if sound[j] else 0.0
-    multiply(partial, clipped, peers)
-    for j in range(len(clipped)):
-        partial[j] += scores[j] - clipped[j]
-    for absent in range(len(clipped)):
-        if not sound[absent]:  # without a close peer, the rest would not be what was calibrated
-            for j in range(len(clipped)):
-                partial[j] = math.nan if j != absent and abs(peers[absent, j]) > 0.2 else partial[j]
+def _find_changes(evidence: Evidence, reading: Reading) -> None:
+    scores, terms, trail = reading.scores, reading.terms, evidence.trail
+    recent, usual_change, fast = evidence.recent, evidence.usual_change, evidence.means[FAST]
+    newest = evidence.newest = (evidence.newest + 1) % TRAIL
+    last, now = trail[newest - 1], trail[newest]  # a negative row wraps round
+    for j in range(len(scores)):
+        terms[JUMP, j] = scores[j] - recent[j]
+        terms[NOISE, j] = abs(scores[j] - last[j]) * math.sqrt(0.5) - usual_change[j]
+    for j in range(len(scores)):
+        now[j] = fast[j] if math.isnan(scores[j]) else scores[j]
+    steps = terms[STEP]
+    for j in range(len(scores)):
+        low, high, base = now[j], now[j], 0.0
+        for back in range(1, tuning.STEP_HELD):
+            low, high = (
+                min(low, trail[(newest - back) % TRAIL, j]),
+                max(high, trail[(newest - back) % TRAIL, j]),
+            )
+        for oldest in range(1, 1 + tuning.STEP_BASE):
+            base += trail[(newest + oldest) % TRAIL, j] / tuning.STEP_BASE
+        steps[j] = max(low - base, 0.0) + min(high - base, 0.0)
 
 
 @compiled
 def _date_onsets(evidence: Evidence, reading: Reading) -> None:
-    scores, sums, onsets, means, limits = (
-        reading.scores,
-        evidence.sums,
-        evidence.onsets,
-        evidence.means,
-        evidence.limits,
-    )
-    errors, recent, last, tags, time = (
-        evidence.errors,
-        evidence.recent,
-        evidence.last,
-        len(scores),
-        reading.time,
-    )
-    rate, terms, fresh = evidence.hurry / tuning.RECENT_SPAN, reading.terms, reading.errors
-    for j in range(tags):
-        if math.isnan(scores[j]):
-            continue
-        for way in (ABRUPT, GRADUAL):
-            push = clip(scores[j] - (means[LONG, j] if way == ABRUPT else 0.0), 4.0)
-            slack = ABRUPT_SLACK if way == ABRUPT else max(GRADUAL_SLACK, limits[SLOW, j] / 2)
-            before = sums[way, j]
+    scores, means, limits, time = reading.scores, evidence.means, evidence.limits, reading.time
+    tags, errors, recent = len(scores), evidence.errors, evidence.recent
+    for way in range(ROUGH):
+        sums, onsets = evidence.sums[way], evidence.onsets[way * tags :]
+        for j in range(tags):
+            push = clip(scores[j] - (way == ABRUPT) * means[LONG, j], 4.0)
+            slack = max(
+                ABRUPT_SLACK if way == ABRUPT else GRADUAL_SLACK,
+                (way == GRADUAL) * min(limits[SLOW, j], 1e9) / 2,
+            )
+            before = sums[j]
             after = before + push if before * (before + push) > 0 else push
-            sums[way, j] = after - clip(after, slack)
-            onsets[way * tags + j] = onsets[way * tags + j] if before * sums[way, j] > 0 else time
-        onsets[ROUGH * tags + j] = (
-            time if means[NOISE, j] < limits[NOISE, j] / 5 else onsets[ROUGH * tags + j]
-        )
-        recent[j] += rate * clip(terms[JUMP, j], CLIP * limits[JUMP, j])
-        last[j], errors[2, j], errors[1, j], errors[0, j] = scores[j], errors[1, j], errors[0, j], fresh[j]
+            after, is_missing = after - clip(after, slack), math.isnan(scores[j])
+            sums[j] = before if is_missing else after
+            onsets[j] = onsets[j] if is_missing | (before * after > 0) else time
+    onsets = evidence.onsets[ROUGH * tags :]
+    for j in range(tags):
+        onsets[j] = time if means[NOISE, j] < limits[NOISE, j] / 5 else onsets[j]
+    rate, jumps = evidence.hurry / tuning.RECENT_SPAN, reading.terms[JUMP]
+    for j in range(tags):
+        if not math.isnan(scores[j]):
+            recent[j] += rate * clip(jumps[j], CLIP * limits[JUMP, j])
+            errors[2, j], errors[1, j], errors[0, j] = errors[1, j], errors[0, j], reading.errors[j]
 
 
 @compiled
@@ -184,7 +177,7 @@ def worst_channel(evidence: Evidence, reading: Reading, tag: int, direction: flo
     for c in range(COUNT):
         ratio = abs(means[c]) / max(evidence.limits[c, tag], reading.floors[tag])
         # A jump or a gap to the peers must be the tag's own departure, not its return or another's fault.
-        own = means[FAST if c == JUMP else SHORT if c == PEERS_SHORT else LONG if c == PEERS_LONG else c]
+        own = means[OWN[c]]
         is_own = own * means[c] > means[c] ** 2 / 2 and abs(own) > reading.floors[tag]
         matters = means[c] > 0 if c == NOISE else direction * means[c] >= 0
         if ratio > most and is_own and matters:
@@ -203,28 +196,13 @@ def tally(evidence: Evidence, reading: Reading) -> None:
         for j in range(len(shares)):
             cubes[j] += shares[j] * min(abs(mean[j]), 1.2 * limit[j]) ** 3
     for j in range(len(shares)):
-        wander_cubes[j] += shares[j] * abs(long[j] - slow[j]) ** 3
+        cube = shares[j] * (long[j] - slow[j]) ** 3
+        wander_cubes[0, j] += max(cube, 0.0)
+        wander_cubes[1, j] -= min(cube, 0.0)
         weights[j] += shares[j]
         records[j] += shares[j]
         change = min(changes[j], CLIP * noise_limits[j]) / min(records[j] + 1, tuning.USUAL_SPAN)
         usual_change[j] += change if shares[j] else 0.0
-    if int(records[-1]) % PEER_STRIDE == 0:
-        add_scatter(evidence.peer_scatter, 1.0, reading.clipped)
-
-
-@compiled
-def is_stop(evidence: Evidence, tag: int, departure: float) -> bool:
-    """Whether an input that is so far from its usual value is at about zero."""
-    return bool(abs(evidence.usual[tag] + departure) < STOPPED * abs(departure))
-
-
-@compiled
-def retract(evidence: Evidence, tag: int) -> None:
-    """A fault has crept in, so what the tag's limits have learned since those in use was the fault."""
-    for c in range(COUNT):
-        known = evidence.staged_cubes[c, tag] = evidence.known_cubes[c, tag]
-        evidence.cubes[c, tag] = min(evidence.cubes[c, tag], known * evidence.weights[tag])
-        evidence.staged_limits[c, tag] = evidence.limits[c, tag]
 
 
 @compiled

@@ -30,6 +30,8 @@ class Faults(Packed):
     channels: Counts  # that raised it
     ages: Counts
     opened_at: Counts
+    leads: Counts  # the tag that its fault is named for
+    unled: Counts  # records for which it has outlasted that one
     steady_at: Counts  # when it was last near its average
     modes: Counts  # in which it last showed
     runs: Counts  # records in a row in which it has

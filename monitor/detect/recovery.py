@@ -5,10 +5,10 @@ import math
 from monitor.detect import tuning
 from monitor.detect.evidence import Evidence, Reading
 from monitor.detect.faults import Faults
-from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, PEERS_LONG, PEERS_SHORT, SLOW
+from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, PEERS_LONG, PEERS_SHORT, SLOW, STEP
 from monitor.kernel.algebra import clip
 from monitor.kernel.compiler import compiled
-from monitor.model.level import Level
+from monitor.model.level import level_at
 
 QUIET = 0.6  # of the NOISE limit
 ANOTHER_STATE, ODD_STATE = 1.5, 2.0  # standard deviations of the expected value
@@ -24,30 +24,32 @@ def shown(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> tup
         return 2.0 if lately > 1 else 0.0, lately
     slowest, pedestal, shared = min(limits[LONG], limits[SLOW], limits[FAST] / 2), 0.0, 0.0
     partial = reading.terms[PEERS_SHORT, tag]
-    if channel == JUMP:
+    if channel in (JUMP, STEP):
         pedestal = faults.pedestal[tag] * math.exp(-faults.ages[tag] * evidence.hurry / tuning.RECENT_SPAN)
     elif channel >= PEERS_SHORT and not math.isnan(partial):
         slowest, shared = min(slowest, limits[PEERS_LONG]), reading.scores[tag] - partial
-    release = max(tuning.RELEASE[0] * min(abs(size), limits[FAST]), tuning.RELEASE[1] * max(slowest, floor))
+    release = max(
+        tuning.RELEASE * min(abs(size), limits[FAST]), min(max(slowest, floor), tuning.STICKING * abs(size))
+    )
     # The model's doubt must not pass for recovery, so it is left out.
     sign = math.copysign(1.0, size)
     now = sign * (reading.errors[tag] / reading.deviations[tag] - pedestal - shared)
     lately = sign * (evidence.means[FAST, tag] - pedestal)
     if faults.swings[tag] or lately < -limits[FAST]:  # far on the other side is no recovery
         now, lately = abs(now), abs(lately)
-    if now > release:
+    if now > release and (faults.ages[tag] < tuning.SIZING or now > abs(size)):
         faults.size[tag] += (sign * min(now, 2 * limits[FAST]) - size) / min(faults.ages[tag] + 1, 256)
     return now / release, lately / release
 
 
 @compiled
-def is_here(faults: Faults, level: Level, reading: Reading, tag: int, shows: bool) -> bool:
+def is_here(faults: Faults, reading: Reading, tag: int, is_input: bool, shows: bool) -> bool:
     """Whether the unit runs as it did when the fault showed. In a stop or another mode, it may only hide."""
-    output, expected = tag - len(level.reliance), reading.expected[tag]
     faults.runs[tag] = faults.runs[tag] + 1 if shows else 0
     faults.modes[tag] = faults.mode if faults.runs[tag] >= tuning.CONFIRMED else faults.modes[tag]
-    if faults.modes[tag] != faults.mode or output < 0:
+    if faults.modes[tag] != faults.mode or is_input:
         return bool(faults.modes[tag] == faults.mode)
+    level, output, expected = level_at(reading.levels[tag]), reading.places[tag], reading.expected[tag]
     swing = level.swing[output]
     if not shows or abs(expected - faults.anchor[tag]) > swing / 2:  # a run-down is no state
         faults.anchor[tag], faults.stays[tag] = expected, 0

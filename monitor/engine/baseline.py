@@ -9,7 +9,6 @@ from monitor.detect.tuning import NOISE, ROUNDING, SHORT, SLOW
 from monitor.engine.learner import Learner
 from monitor.engine.samples import planned
 from monitor.engine.state import Progress
-from monitor.engine.training import usual_deviations
 from monitor.kernel.packed import Mask, Matrix
 from monitor.model import level_fit
 from monitor.model.learning import PATIENCE
@@ -29,10 +28,10 @@ def accept(
 
     That takes enough records since the fault began, and needs all faults to be accepted.
     """
-    assert learner.model is not None and learner.judge is not None
-    (_, level, evidence), inputs, tags = learner.judge, len(settings.inputs), len(chosen)
+    assert learner.evidence is not None
+    evidence, inputs, tags = learner.evidence, len(settings.inputs), len(chosen)
     faulty = faults.kinds[:tags] != table.SOUND
-    deviations = usual_deviations(level, evidence)
+    deviations = learner.deviations()
     # The average is the better measure, unless the departure has moved on from it.
     departures = np.where(
         np.abs(faults.departure - faults.average) > deviations, faults.departure, faults.average
@@ -46,31 +45,35 @@ def accept(
     )
 
     evidence.usual[:] += offsets[:inputs]
-    level_fit.shift(level, offsets[inputs:])
-    level_fit.widen(level, (misfit * ABSOLUTE * faults.scatter)[inputs:])
-    shift_tags(learner.model, np.where(np.arange(tags) < inputs, 0.0, offsets))
-    level.creep[chosen[inputs:]] = 0.0
     calm(learner, faults, chosen, table.ACCEPTED)
-    accept_baseline(learner.model)
-    learner.refit_model(settings, progress)
+    for section in learner.sections:
+        model, level, outputs = section.model, section.level, section.outputs
+        level_fit.shift(level, offsets[outputs])
+        level_fit.widen(level, (misfit * ABSOLUTE * faults.scatter)[outputs])
+        level.creep[chosen[outputs]] = 0.0
+        shift_tags(model, np.pad(offsets[outputs], (model.inputs, 0)))
+        accept_baseline(model)
+        learner.refit_model(section, settings, progress)
 
     is_new = bool(misfit.any() or (chosen & faulty)[:inputs].any())
     if is_new and chosen.all() and (sample := learner.sample):
-        learner.model, learner.lapses.relearned[:] = None, misfit | (nearly & misfit.any())
+        learner.lapses.is_relearning, learner.lapses.relearned[:] = True, misfit | (nearly & misfit.any())
         sample.shortened = max(
             min(settings.warmup_records, max(LEAST_NEW_BASELINE, 4 * tags)),
             min(sample.count, len(sample.values)),
         )
         learner.sample = planned(sample, settings)
     elif not faults.departures:
-        learner.sample, learner.model.objections, learner.model.unease = None, PATIENCE * is_new, int(is_new)
+        learner.sample = None
+        for section in learner.sections:
+            section.model.objections, section.model.unease = PATIENCE * is_new, int(is_new)
 
 
 def calm(learner: Learner, faults: Faults | None, chosen: Mask, ending: int) -> None:
     """End these tags' departures, and drop the evidence for them."""
-    if learner.judge:
-        evidence = learner.judge[2]
-        evidence.means[:, chosen] = evidence.sums[:, chosen] = evidence.recent[chosen] = 0.0
+    if evidence := learner.evidence:
+        for running in (evidence.means, evidence.sums, evidence.recent, evidence.trail):
+            running[..., chosen] = 0.0
     if faults:
         for tag in np.flatnonzero(chosen).tolist():
             table.end_by_hand(faults.address, tag, ending)
@@ -80,19 +83,17 @@ def allow_for_coarser_rounding(
     learner: Learner, faults: Faults, settings: ModelSettings, progress: Progress, values: Matrix
 ) -> None:
     """If a tag has begun to arrive with fewer digits, raise the noise floors, and end what that explains."""
-    assert learner.model is not None and learner.judge is not None
-    model, (conditions, level, _), inputs = learner.model, learner.judge, len(settings.inputs)
-    ordered, steps = np.sort(values, axis=0), resolutions(values)
-    coarser = (steps > COARSER * model.resolution) & (steps**2 / 12 > 2 * model.coarsening)
-    steps *= coarser & ((ordered[1:] > ordered[:-1]).sum(axis=0) >= 2)
-    floors = ROUNDING * np.hypot(
-        steps[inputs:], np.linalg.norm(steps[:inputs, None] * level_fit.gains(level, conditions), axis=0)
-    )
-    explained = (faults.kinds[: len(steps)] != table.SOUND) & (faults.channels == NOISE)
-    explained[:inputs] = False
-    explained[inputs:] &= faults.scatter[inputs:] < MISFIT * floors
-    if explained.any():
-        np.maximum(level.least, floors, out=level.least)
-        np.maximum(model.coarsening, steps**2 / 12, out=model.coarsening)
-        learner.refit_model(settings, progress)
-        calm(learner, faults, explained, table.ROUNDED)
+    is_noisy = (faults.kinds[: values.shape[1]] != table.SOUND) & (faults.channels == NOISE)
+    for section in (section for section in learner.sections if is_noisy[section.outputs].any()):
+        (model, conditions, level, _), inputs = section, len(section.inputs)
+        ordered, steps = np.sort(values[:, section.tags], axis=0), resolutions(values[:, section.tags])
+        coarser = (steps > COARSER * model.resolution) & (steps**2 / 12 > 2 * model.coarsening)
+        steps *= coarser & ((ordered[1:] > ordered[:-1]).sum(axis=0) >= 2)
+        passed_on = np.linalg.norm(steps[:inputs, None] * level_fit.gains(level, conditions), axis=0)
+        floors, explained = ROUNDING * np.hypot(steps[inputs:], passed_on), np.zeros_like(is_noisy)
+        explained[section.outputs] = faults.scatter[section.outputs] < MISFIT * floors
+        if (explained := explained & is_noisy).any():
+            np.maximum(level.least, floors, out=level.least)
+            np.maximum(model.coarsening, steps**2 / 12, out=model.coarsening)
+            learner.refit_model(section, settings, progress)
+            calm(learner, faults, explained, table.ROUNDED)

@@ -12,7 +12,6 @@ from monitor.detect.signals import ANGLE, PLAIN, TOTAL
 from monitor.engine.alerts import Kind, Raised, Severity, Suspect
 from monitor.engine.outlook import outlook
 from monitor.engine.stream import Stream
-from monitor.engine.training import usual_deviations
 from monitor.kernel.packed import Counts
 from monitor.model.level_fit import gains
 
@@ -75,7 +74,7 @@ def _departure(stream: Stream, tags: Counts) -> Finding:
         what, advice = f"is {_gap(stream, first, 'its usual')}", "correct it, or accept the change"
     elif kind == "drift":
         what, advice = f"has crept to {_gap(stream, first)}", "look for wear, or accept the change"
-    elif faults.ages[first] <= 1 and (culprit := _wrong_input(stream)):
+    elif faults.ages[first] <= 1 and (culprit := _wrong_input(stream, first)):
         suspects.insert(0, culprit)
         name, bias, company = culprit.name, culprit.departure or 0.0, ", since the outputs do not follow it"
         amount = _amount(stream, stream.settings.tags.index(name), abs(bias))
@@ -98,17 +97,17 @@ def _prospect(stream: Stream, tag: int) -> str:
     return f"{trend}, and at that rate reaches its limit of {ahead.limit:.6g} in {first} to {last} {unit}."
 
 
-def _wrong_input(stream: Stream) -> Suspect | None:
+def _wrong_input(stream: Stream, output: int) -> Suspect | None:
     """An input whose bias would move the outputs as they have moved, and better than any one output's."""
-    learner, inputs = stream.learner, len(stream.settings.inputs)
-    if not inputs or learner is None or learner.judge is None:
+    learner = stream.learner
+    if learner is None or (evidence := learner.evidence) is None:
         return None
-    conditions, level, evidence = learner.judge
-    deviations = usual_deviations(level, evidence)[inputs:]
-    moved, effects = (
-        evidence.errors[:, inputs:].mean(axis=0) / deviations,
-        gains(level, conditions) / deviations,
-    )
+    section = learner.sections.holding(output)[0]
+    if not (inputs := len(section.inputs)):
+        return None
+    conditions, deviations = section.conditions, learner.deviations()[section.outputs]
+    moved = evidence.errors[:, section.outputs].mean(axis=0) / deviations
+    effects = gains(section.level, conditions) / deviations
     biases = -(effects @ moved) / (np.square(effects).sum(axis=1) + 1e-300)
     explained = np.square(biases) * np.square(effects).sum(axis=1)
     # The input must itself have moved by about as much from where it has lately been, which is unlike it.
@@ -119,14 +118,15 @@ def _wrong_input(stream: Stream) -> Suspect | None:
         ]
     )
     seen = (taps[:, 0] - taps[:, 1]) / (biases + 1e-300)
-    explained *= (seen > 1 / 3) & (seen < 3) & (np.square(biases) > 4 * evidence.variance)
+    explained *= (seen > 1 / 3) & (seen < 3) & (np.square(biases) > 4 * evidence.variance[section.inputs])
     best, total = int(explained.argmax()), float(moved @ moved)
     if (
         explained[best] < EXPLAINED * total
         or total - explained[best] > (total - np.square(moved).max()) / 2 - 1
     ):
         return None
-    suspect, bias = _suspect(stream, best, None), in_units(stream, best, biases[best])
+    tag = int(section.inputs[best])
+    suspect, bias = _suspect(stream, tag, None), in_units(stream, tag, biases[best])
     expected = None if suspect.value is None else _tidy(suspect.value - bias)
     return Suspect(suspect.name, suspect.value, expected, _tidy(bias, 4), suspect.unit)
 

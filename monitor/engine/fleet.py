@@ -18,12 +18,13 @@ from monitor.engine import format1
 from monitor.engine import snapshot as snapshots
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.assemble import Assembler
-from monitor.engine.edits import describe_edit, edited, with_tags
+from monitor.engine.edits import describe_edit, edited
 from monitor.engine.group import Group
 from monitor.engine.loading import load_step
 from monitor.engine.records import Batch, Outcome, Samples
 from monitor.engine.replacement import replace_learners
 from monitor.engine.reporting import SILENCE, fire, report, resolved
+from monitor.engine.sections import with_tags
 from monitor.engine.status import Action, StreamStatus
 from monitor.engine.stream import Stream
 from monitor.engine.summary import description_of, status_of

@@ -13,12 +13,15 @@ import numpy as np
 from monitor.config.models import ModelSettings
 from monitor.detect import faults as table
 from monitor.detect import tuning
+from monitor.detect.evidence import new_evidence
+from monitor.detect.peers import new_peers
 from monitor.engine.alerts import Alert, Raised, to_microseconds
 from monitor.engine.learner import Learner
 from monitor.engine.samples import planned
-from monitor.engine.state import NEVER, Progress, Sample, new_lapses
+from monitor.engine.sections import Section, Sections
+from monitor.engine.state import NEVER, Lapses, Progress, Sample
 from monitor.engine.stream import Stream
-from monitor.engine.training import train_level, usual_deviations
+from monitor.engine.training import Training
 from monitor.kernel.packed import Matrix, unpack
 from monitor.model import level_fit
 from monitor.model.conditions import features_of, trace
@@ -90,7 +93,7 @@ def migrate(name: str, settings: ModelSettings, saved: Saved) -> Stream:
 
 def _learner(stream: Stream, stored: SavedLearner) -> Learner:
     settings, watch = stream.settings, unpack(_WATCH, stored.watch)
-    learner = Learner(new_lapses(len(settings.inputs), len(settings.tags)))
+    learner = Learner(Lapses.zeros(len(settings.tags)))
     learner.lapses.unlearned[:] = watch["unlearned"]
     learner.previous = _learner(stream, stored.previous) if stored.previous else None
     if stored.sample:
@@ -101,11 +104,14 @@ def _learner(stream: Stream, stored: SavedLearner) -> Learner:
             learner.sample = planned(sample, settings)
     if stored.model:
         old = unpack(_MODEL, stored.model)
-        learner.model = model = Model.of(**old)
-        learner.judge = conditions, level, evidence = train_level(
-            settings, stream.progress, _drawn(model), None, np.empty(0, np.int64)
-        )
-        inputs, outputs = model.inputs, model.outputs
+        model = Model.of(**old)
+        inputs, outputs, fresh = model.inputs, model.outputs, np.ones(len(settings.tags), np.bool_)
+        learner.evidence = evidence = new_evidence(inputs, outputs)
+        training = Training(settings, stream.progress, evidence, _drawn(model), fresh)
+        peers = new_peers(np.arange(inputs), inputs + np.arange(outputs))
+        conditions, level = training.level(peers, None)
+        training.finish()
+        learner.sections = Sections([Section(model, conditions, level, peers)])
         np.maximum(level.least, tuning.ROUNDING * model.resolution[inputs:], out=level.least)
         level.creep[:] = ((model.mean - model.baseline_mean) @ old["drift_directions"])[outputs : 2 * outputs]
         level.creep[old["wandering"][inputs:] != 0] = 0.0
@@ -178,15 +184,15 @@ def _raise(stream: Stream, alert: Alert) -> Raised:
         faults.serials[entries] = faults.issued * (faults.kinds[entries] != table.SOUND)
         return Raised(alert, faults.issued, int(entries[0]))
     tag = named[0]
-    if learner and learner.judge:
+    if learner and learner.is_warm:
         tag = _enter_departure(stream, learner, alert, tag)
     return Raised(alert, faults.issued, tag)
 
 
 def _enter_departure(stream: Stream, learner: Learner, alert: Alert, tag: int) -> int:
-    assert learner.judge is not None
-    faults, (_, level, evidence), inputs = stream.faults, learner.judge, len(stream.settings.inputs)
-    deviations = usual_deviations(level, evidence) + 1e-300
+    assert learner.evidence is not None
+    faults, evidence, inputs = stream.faults, learner.evidence, len(stream.settings.inputs)
+    level, deviations = learner.sections[0].level, learner.deviations() + 1e-300
     departures, scatters = evidence.errors[1].copy(), evidence.errors[2] - evidence.errors[1]
     if alert.kind == "drift":
         creep = level.creep * (np.arange(len(level.creep)) == tag - inputs)
@@ -215,7 +221,7 @@ def _enter_departure(stream: Stream, learner: Learner, alert: Alert, tag: int) -
     faults.raised[tag] = math.copysign(
         max(abs(departures[tag]), tuning.SEVERITY[1] * deviations[tag]), departures[tag]
     )
-    faults.steady_at[tag] = stream.progress.time
+    faults.steady_at[tag], faults.leads[tag] = stream.progress.time, tag
     faults.lowest[tag], faults.highest[tag] = -math.inf, math.inf
     evidence.means[tuning.NOISE if is_noise else tuning.FAST, tag] = (
         scatters[tag] / deviations[tag] if is_noise else faults.size[tag]

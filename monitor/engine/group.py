@@ -13,6 +13,7 @@ from monitor.engine.calculated import variables_of
 from monitor.engine.parts import PARTS, Bench
 from monitor.engine.records import LEADING_PAIRS, VARIATES, Outcome, Rows, Scores
 from monitor.engine.reporting import report
+from monitor.engine.sections import Sections
 from monitor.engine.state import (
     DROP_REASONS,
     LEVEL_DUE,
@@ -27,8 +28,7 @@ from monitor.engine.step import ALARM, FIRST_EXPECTED, FIRST_VARIATE, SCORE, STA
 from monitor.engine.stream import Stream, mode_key
 from monitor.kernel.blas import OneThread
 from monitor.kernel.packed import Counts, Matrix, Packed
-from monitor.model.level import new_estimate
-from monitor.model.state import new_scratch
+from monitor.model.state import Scratch, new_scratch
 
 MANY_STREAMS = 100
 _NO_MODES = np.empty(0, np.int64)
@@ -59,14 +59,15 @@ class Group:
         self.streams: dict[int, Stream] = {}
         self._free: list[int] = []
         self._addresses = np.zeros((16, PARTS), np.int64)
-        self._pinned: dict[int, tuple[Packed | None, ...]] = {}  # no address outlives what it points at
-        tags, outputs = len(settings.tags), len(settings.outputs)
+        self._pinned: dict[
+            int, tuple[Packed | Sections | None, ...]
+        ] = {}  # no address outlives what it points at
         self._rules, self._wishes = new_rules(settings), new_wishes(settings)
-        self._reading, self._bench = new_reading(tags, outputs), Bench.zeros()
+        self._reading, self._bench = new_reading(len(settings.tags)), Bench.zeros()
         self._bench.rules, self._bench.wishes = self._rules.address, self._wishes.address
         self._bench.reading = self._reading.address
-        self._room: list[Packed] = []
-        self._make_room(0, 0)
+        self._scratches: list[Scratch] = []
+        self._make_room(0)
 
     def add(self, stream: Stream) -> int:
         slot = self._free.pop() if self._free else len(self.streams)
@@ -87,12 +88,8 @@ class Group:
         """Show the step where the stream's parts are now. Must follow anything that may replace one."""
         stream = self.streams[slot]
         parts, learner = stream.parts(), stream.learner
-        if learner and learner.model and learner.judge:
-            columns, features = len(learner.model.centre), len(learner.judge[1].whitener)
-            if columns > len(self._scratch.white) or features > len(self._estimate.white):
-                self._make_room(
-                    max(columns, len(self._scratch.white)), max(features, len(self._estimate.white))
-                )
+        if learner and learner.sections.widest > self._columns:
+            self._make_room(learner.sections.widest)
         # Both sets stay alive until the table is written, wherever an interrupt falls.
         self._pinned[slot] = (*parts, *self._pinned.get(slot, ()))
         self._addresses[slot] = [part.address if part else 0 for part in parts]
@@ -101,12 +98,10 @@ class Group:
             for part in filter(None, parts):
                 part.drop_views()
 
-    def _make_room(self, columns: int, features: int) -> None:
-        scratch = new_scratch(len(self.settings.tags), columns)
-        estimate = new_estimate(features, len(self.settings.outputs))
-        self._room += (scratch, estimate)
-        self._bench.scratch, self._bench.estimate = scratch.address, estimate.address
-        self._scratch, self._estimate, self._room = scratch, estimate, [scratch, estimate]
+    def _make_room(self, columns: int) -> None:
+        self._scratches.append(scratch := new_scratch(len(self.settings.tags), columns))
+        self._bench.scratch = scratch.address
+        self._scratches, self._columns = [scratch], columns
 
     def command(self, name: str, action: Action, tag: str | None) -> list[Alert]:
         stream = self.streams[self.slots[name]]

@@ -21,9 +21,10 @@ def outlook(stream: Stream, tag: int) -> Outlook | None:
     wishes, faults, learner = stream.settings.tag_settings[tag], stream.faults, stream.learner
     if faults.kinds[tag] != DRIFT or (wishes.low, wishes.high) == (None, None):
         return None
-    if learner is None or learner.judge is None or stream.signals.types[tag] != PLAIN:
+    if learner is None or not learner.sections or stream.signals.types[tag] != PLAIN:
         return None
-    level, output, logarithms = learner.judge[1], tag - len(stream.settings.inputs), stream.signals.logarithms
+    section, output = learner.sections.holding(tag)
+    level, logarithms = section.level, stream.signals.logarithms
     began = min(int(faults.onsets[tag]), int(level.creeping_since[output]))
     days = max(stream.progress.time - began, 1) / DAY
     trend = float(faults.departure[tag] + level.creep[output]) / days

@@ -1,10 +1,19 @@
 """Where the compiled step finds things. An address of 0 stands for a part that a stream lacks."""
 
-from monitor.kernel.packed import Packed, pointer_to
+from monitor.kernel.packed import Counts, Packed, pointer_to
 
 # A stream's own parts, then those of its present mode.
-PROGRESS, SIGNALS, SENSORS, FAULTS, LAPSES, SAMPLE, MODEL, CONDITIONS, LEVEL, EVIDENCE = range(10)
-PARTS = EVIDENCE + 1
+PROGRESS, SIGNALS, SENSORS, FAULTS, LAPSES, SAMPLE, EVIDENCE, SECTIONS = range(8)
+PARTS = SECTIONS + 1
+MODEL, CONDITIONS, LEVEL, PEERS = range(4)  # of each section
+SECTION_PARTS = PEERS + 1
+
+
+class Directory(Packed):
+    """Of a mode's sections."""
+
+    addresses: Counts  # (sections · SECTION_PARTS)
+    events: Counts  # (sections) the refits that the latest record made due
 
 
 class Bench(Packed):
@@ -13,8 +22,7 @@ class Bench(Packed):
     rules: int
     wishes: int
     scratch: int
-    estimate: int
     reading: int
 
 
-bench_at = pointer_to(Bench)
+bench_at, directory_at = pointer_to(Bench), pointer_to(Directory)

@@ -11,7 +11,7 @@ from monitor.errors import CommandRefusedError
 
 def replace_learners(running: Stream, seed: Stream) -> None:
     """For each mode that the seed has learned. The stream keeps its clock, counts and sensors' state."""
-    learned = {mode: learner for mode, learner in seed.learners.items() if learner.model}
+    learned = {mode: learner for mode, learner in seed.learners.items() if learner.is_warm}
     if not learned:
         raise CommandRefusedError("the replay did not finish its warm-up")
     if len(running.learners | learned) > MOST_MODES:
@@ -26,7 +26,7 @@ def replace_learners(running: Stream, seed: Stream) -> None:
     for mode, learner in learned.items():
         learner.sample = learner.previous = None
         calm(learner, running.faults if mode == running.mode else None, everything, ACCEPTED)
-        if (old := running.learners.get(mode)) and old.model:
+        if (old := running.learners.get(mode)) and old.is_warm:
             learner.previous, old.previous, old.sample = old, None, None
     running.learners = running.learners | learned
     running.progress.broken = 1

@@ -17,11 +17,13 @@ import msgspec
 from monitor.config.models import ModelSettings
 from monitor.detect.evidence import Evidence
 from monitor.detect.faults import Faults
+from monitor.detect.peers import Peers
 from monitor.detect.sensors import Sensors
 from monitor.detect.signals import Signals
 from monitor.engine import format1
 from monitor.engine.alerts import Alert, Raised
 from monitor.engine.learner import Learner
+from monitor.engine.sections import Section, Sections
 from monitor.engine.state import Lapses, Progress, Sample
 from monitor.engine.stream import Stream
 from monitor.errors import SnapshotError
@@ -35,7 +37,19 @@ _MAGIC = b"CMSNAP"
 _HEADER = struct.Struct("<6sHI")
 _SCHEMAS = {
     kind.__name__: kind.schema
-    for kind in (Progress, Signals, Sensors, Faults, Lapses, Sample, Model, Conditions, Level, Evidence)
+    for kind in (
+        Progress,
+        Signals,
+        Sensors,
+        Faults,
+        Lapses,
+        Sample,
+        Model,
+        Conditions,
+        Level,
+        Peers,
+        Evidence,
+    )
 }
 
 P = TypeVar("P", bound=Packed)
@@ -55,6 +69,7 @@ class Structure(msgspec.Struct, frozen=True, array_like=True):
 
 class SavedLearner(msgspec.Struct):
     blocks: Blocks
+    sections: list[Blocks]
     previous: "SavedLearner | None"
 
 
@@ -148,10 +163,11 @@ def rebuild(name: str, settings: ModelSettings, saved: Saved | format1.Saved) ->
         return Learner(
             part(Lapses, blocks),
             part(Sample, blocks) if "Sample" in blocks else None,
-            part(Model, blocks) if "Model" in blocks else None,
-            (part(Conditions, blocks), part(Level, blocks), part(Evidence, blocks))
-            if "Level" in blocks
-            else None,
+            part(Evidence, blocks) if "Evidence" in blocks else None,
+            Sections(
+                Section(part(Model, own), part(Conditions, own), part(Level, own), part(Peers, own))
+                for own in stored.sections
+            ),
             learner(stored.previous) if stored.previous else None,
         )
 
@@ -165,5 +181,6 @@ def _blocks(*parts: Packed | None) -> Blocks:
 
 
 def _save(learner: Learner) -> SavedLearner:
-    blocks = _blocks(learner.lapses, learner.sample, learner.model, *learner.judge or ())
-    return SavedLearner(blocks, _save(learner.previous) if learner.previous else None)
+    blocks = _blocks(learner.lapses, learner.sample, learner.evidence)
+    sections = [_blocks(*section) for section in learner.sections]
+    return SavedLearner(blocks, sections, _save(learner.previous) if learner.previous else None)

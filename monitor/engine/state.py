@@ -83,9 +83,7 @@ class Lapses(Packed):
 
     unlearned: Counts  # (tags) if it was too scarce in the warm-up to be modelled: 1 + its readings in a row
     relearned: Counts  # (tags) 1 if the next sample is to give it a new level
-    leaps: Counts  # (inputs) records for which it has been too far from its last value to be believed
-    blind: int  # records until the taps have caught up with a gap
-    run: int  # records since that gap
+    is_relearning: int  # after `accept`: nothing is scored until that sample is complete
 
 
 class Sample(Packed):
@@ -158,10 +156,6 @@ def new_progress(tags: int) -> Progress:
     progress.time = progress.time_before_jump = progress.settled_time = NO_TIME
     progress.broken, progress.values[:], progress.expected[:] = 1, math.nan, math.nan
     return progress
-
-
-def new_lapses(inputs: int, tags: int) -> Lapses:
-    return Lapses.zeros(unlearned=tags, relearned=tags, leaps=inputs)
 
 
 def new_sample(records: int, tags: int) -> Sample:

@@ -4,28 +4,38 @@ import math
 
 import numpy as np
 
-from monitor.detect.faults import Faults, faults_at, wishes_at
+from monitor.detect.evidence import evidence_at, reading_at
+from monitor.detect.faults import SOUND, Faults, faults_at, wishes_at
+from monitor.detect.peers import Peers, peers_at
 from monitor.detect.sensors import sensors_at, watch_limits, watch_sensors
 from monitor.detect.signals import convert, screen, signals_at
 from monitor.engine.clock import ACCEPTED, SECOND, admit
-from monitor.engine.judging import judge_record, teach_level
+from monitor.engine.expecting import read_section, teach_level
+from monitor.engine.judging import judge_record, read_inputs, teach_evidence
 from monitor.engine.parts import (
     CONDITIONS,
+    EVIDENCE,
     FAULTS,
     LAPSES,
     MODEL,
+    PEERS,
     PROGRESS,
     SAMPLE,
+    SECTION_PARTS,
+    SECTIONS,
     SENSORS,
     SIGNALS,
     Bench,
     bench_at,
+    directory_at,
 )
 from monitor.engine.records import NO_TIME, State
+from monitor.engine.scoring import score_section, teach_model
 from monitor.engine.state import (
     FAILED,
     FAULT_BEGAN,
     FAULTS_ENDED,
+    LEVEL_DUE,
     NEW_MODE,
     NO_OUTPUTS,
     NOT_POSITIVE,
@@ -45,12 +55,11 @@ from monitor.engine.state import (
 from monitor.kernel.algebra import copy, fill
 from monitor.kernel.compiler import compiled, entry_point
 from monitor.kernel.packed import Counts, Matrix, Vector
-from monitor.model.checks import blame, check, reset_running
+from monitor.model.checks import reset_running
 from monitor.model.conditions import conditions_at, observe
-from monitor.model.innovation import forget_lags, innovate, write_variates
-from monitor.model.learning import discard_held, hold, weigh_objections
-from monitor.model.leverage import standardise
-from monitor.model.state import CHECKS, INSTANT, Model, Scratch, model_at, scratch_at
+from monitor.model.innovation import forget_lags, write_variates
+from monitor.model.learning import discard_held
+from monitor.model.state import model_at, scratch_at
 
 STATE, SUSPECT, ALARM = range(3)  # columns of `marks`
 SCORE, FIRST_VARIATE, FIRST_EXPECTED = 0, 1, 7  # columns of `numbers`
@@ -99,8 +108,8 @@ def step_rows(
 
 @compiled
 def _screen(bench: Bench, progress: Progress, parts: Counts, time: int, readings: Vector) -> int:
-    """SCORED if the record is fit to score, with its values in the scratch; otherwise its state."""
-    rules, values = rules_at(bench.rules), scratch_at(bench.scratch).values
+    """SCORED if the record is fit to score, with its values in the reading; otherwise its state."""
+    rules, values = rules_at(bench.rules), reading_at(bench.reading).values
     sensors, signals, faults = (
         sensors_at(parts[SENSORS]),
         signals_at(parts[SIGNALS]),
@@ -113,7 +122,7 @@ def _screen(bench: Bench, progress: Progress, parts: Counts, time: int, readings
     faults.mode, faults.pace = progress.mode, max(progress.pace, 1.0)
     screen(signals, readings, values)
     if rules.off_column >= 0 and _is_off(rules, progress, readings[rules.off_column]):
-        _rest(progress, parts, values)
+        _rest(bench, progress, parts)
         return OFF
     if rules.has_limits:
         watch_limits(sensors, faults, wishes_at(bench.wishes), values, time)
@@ -122,13 +131,13 @@ def _screen(bench: Bench, progress: Progress, parts: Counts, time: int, readings
     if sensors.known:
         watch_sensors(sensors, faults, values, rules.setpoints, time)
     rules.dropped[NOT_POSITIVE] += convert(signals, values, progress.broken != 0)
-    if parts[MODEL]:
+    if parts[SECTIONS]:
         _blank_unlearned(lapses_at(parts[LAPSES]), progress, values)
     if not _has_outputs(rules, values):
         rules.dropped[NO_OUTPUTS] += 1
         progress.broken = 1
         return SKIPPED
-    if not parts[MODEL]:
+    if not parts[SECTIONS]:
         progress.broken, progress.elapsed = 0, 0.0
         return WARMING
     return SCORED
@@ -143,15 +152,21 @@ def _is_off(rules: Rules, progress: Progress, value: float) -> bool:
 
 
 @compiled
-def _rest(progress: Progress, parts: Counts, values: Vector) -> None:
+def _rest(bench: Bench, progress: Progress, parts: Counts) -> None:
     """The unit is off. Its faults stand as they are, and the taps go on, since it is cooling down."""
-    if parts[MODEL]:
-        if progress.state != OFF:
-            reset_running(model_at(parts[MODEL]))
-            discard_held(model_at(parts[MODEL]))  # the run-down is not normal running
+    if parts[SECTIONS]:
+        values, own = reading_at(bench.reading).values, scratch_at(bench.scratch).values
         convert(signals_at(parts[SIGNALS]), values, True)
-        if parts[CONDITIONS] and not progress.off:
-            observe(conditions_at(parts[CONDITIONS]), values, 1.0)
+        sections = directory_at(parts[SECTIONS]).addresses
+        for first in range(0, len(sections), SECTION_PARTS):
+            if progress.state != OFF:
+                reset_running(model_at(sections[first + MODEL]))
+                discard_held(model_at(sections[first + MODEL]))  # the run-down is not normal running
+            if not progress.off:
+                inputs = peers_at(sections[first + PEERS]).inputs
+                for i in range(len(inputs)):
+                    own[i] = values[inputs[i]]
+                observe(conditions_at(sections[first + CONDITIONS]), own, 1.0)
     progress.broken, progress.elapsed = 1, 0.0
 
 
@@ -173,7 +188,7 @@ def _within(edges: Counts, time: int) -> bool:
 
 @compiled
 def _collect(sample: Sample, rules: Rules, progress: Progress, parts: Counts, values: Vector) -> None:
-    time, is_first = progress.time, not parts[MODEL]
+    time, is_first = progress.time, not parts[SECTIONS]
     if is_first and time >= sample.until:
         progress.events |= SAMPLE_FULL
     if _within(rules.excluded, time) or (sample.by_periods and not _within(rules.trained, time)):
@@ -201,65 +216,55 @@ def _blank_unlearned(lapses: Lapses, progress: Progress, values: Vector) -> None
 
 @compiled
 def _monitor(bench: Bench, progress: Progress, parts: Counts, marks: Counts, numbers: Vector) -> int:
-    rules, scratch, model, faults = (
-        rules_at(bench.rules),
-        scratch_at(bench.scratch),
-        model_at(parts[MODEL]),
-        faults_at(parts[FAULTS]),
-    )
-    if progress.broken:
-        forget_lags(model)
-    score = _score(model, scratch, marks, numbers)
-    if not score + abs(scratch.white[len(model.centre) - 1]) < math.inf:  # `isfinite` is optimised away
-        progress.events |= FAILED
-        return SKIPPED
+    rules, scratch, reading = rules_at(bench.rules), scratch_at(bench.scratch), reading_at(bench.reading)
+    faults, directory = faults_at(parts[FAULTS]), directory_at(parts[SECTIONS])
+    decay = rules.decay_per_record + rules.decay_per_microsecond * progress.elapsed
+    may_learn = not (progress.held or _within(rules.excluded, progress.time))
+    events, numbers[SCORE] = directory.events, 0.0
+
+    read_inputs(bench, parts)
+    for s in range(len(events)):
+        section = directory.addresses[s * SECTION_PARTS :]
+        model, peers = model_at(section[MODEL]), peers_at(section[PEERS])
+        if progress.broken:
+            forget_lags(model)
+        score, suspect = score_section(model, scratch, peers, reading.values)
+        if not score < math.inf:
+            progress.events |= FAILED
+            return SKIPPED
+        if score > numbers[SCORE]:
+            numbers[SCORE], marks[SUSPECT] = score, suspect
+        if s == 0:
+            write_variates(model, scratch, numbers[FIRST_VARIATE:])
+        is_faulty = _is_faulty(faults, peers)
+        read_section(bench, progress, parts, section, is_faulty)
+        events[s] = REFIT_DUE * teach_model(model, scratch, is_faulty, decay, may_learn)
 
     was_sound = not faults.departures
     judge_record(bench, progress, parts)
-    numbers[SCORE] = score
     copy(numbers[FIRST_EXPECTED:], progress.expected)
     _tally(progress, numbers)
     if was_sound != (not faults.departures):
         progress.events |= FAULT_BEGAN if was_sound else FAULTS_ENDED
 
-    decay = rules.decay_per_record + rules.decay_per_microsecond * progress.elapsed
-    may_learn = not (progress.held or _within(rules.excluded, progress.time))
+    for s in range(len(events)):
+        if may_learn and teach_level(bench, directory.addresses[s * SECTION_PARTS :], progress.scored, decay):
+            events[s] |= LEVEL_DUE
+        progress.events |= events[s]
     if may_learn:
-        teach_level(bench, progress, parts, decay)
-    _teach_model(model, scratch, progress, faults, decay, may_learn)
+        teach_evidence(evidence_at(parts[EVIDENCE]), reading)
     progress.broken, progress.elapsed = 0, 0.0
     return SCORED
 
 
 @compiled
-def _score(model: Model, scratch: Scratch, marks: Counts, numbers: Vector) -> float:
-    """The one-step model's verdict: the worst of its checks on the residual variates, over its limit."""
-    innovate(model, scratch)
-    write_variates(model, scratch, numbers[FIRST_VARIATE:])
-    standardise(model, scratch)
-    check(model, scratch)
-    worst, score = INSTANT, 0.0
-    for which in range(CHECKS):
-        if scratch.checks[which] / model.limits[which] > score:
-            worst, score = which, scratch.checks[which] / model.limits[which]
-    if score > 1:
-        marks[SUSPECT] = blame(model, scratch, worst)
-        if model.since_glitch == 0:
-            model.history[model.newest, marks[SUSPECT]] = math.nan
-    return score
-
-
-@compiled
-def _teach_model(
-    model: Model, scratch: Scratch, progress: Progress, faults: Faults, decay: float, may_learn: bool
-) -> None:
-    hold(model, scratch, decay)
-    model.process_is_sound = not model.objections or not faults.departures
-    weigh_objections(model, scratch, faults.departures > 0)
-    if not may_learn:
-        discard_held(model)
-    if model.news >= 1 and not model.held_doubted:
-        progress.events |= REFIT_DUE
+def _is_faulty(faults: Faults, peers: Peers) -> bool:
+    found = False
+    if faults.departures:
+        for tags in (peers.inputs, peers.outputs):
+            for tag in tags:
+                found |= faults.kinds[tag] != SOUND
+    return found
 
 
 @compiled

@@ -17,6 +17,7 @@ from monitor.detect.signals import Signals, new_signals
 from monitor.engine import baseline, samples, state
 from monitor.engine.alerts import Alert, Raised
 from monitor.engine.learner import Learner
+from monitor.engine.sections import Sections
 from monitor.engine.state import Progress, new_progress
 from monitor.engine.status import Action
 from monitor.errors import CommandRefusedError
@@ -69,23 +70,34 @@ class Stream:
     def alerts(self) -> list[Alert]:
         return [raised.alert for raised in self.raised]
 
-    def parts(self) -> tuple[Packed | None, ...]:
+    def parts(self) -> tuple[Packed | Sections | None, ...]:
         """In the order of `engine.parts`."""
         own = self.progress, self.signals, self.sensors, self.faults
         if (learner := self.learner) is None:
-            return *own, *[None] * 6
-        return *own, learner.lapses, learner.sample, learner.model, *(learner.judge or [None] * 3)
+            return *own, *[None] * 4
+        return (
+            *own,
+            learner.lapses,
+            learner.sample,
+            learner.evidence,
+            learner.sections if learner.is_warm else None,
+        )
 
     def switch_mode(self, mode: str | None) -> None:
-        if self.mode is None and (unnamed := self.learners.get(None)) and unnamed.model is None:
+        if self.mode is None and (unnamed := self.learners.get(None)) and not unnamed.is_warm:
             del self.learners[None]
-        if (left := self.learner) and left.model:
+        for left in self.learner.sections if self.learner else ():
             left.model.held_doubted = left.model.held_count  # the change-over is not normal running
         if mode not in self.learners and len(self.learners) < MOST_MODES:
             self.learners[mode] = Learner.new(self.settings)
         self.mode, self.progress.mode, self.progress.broken = mode, mode_key(mode), 1
         self.faults.runs[:] = 0
-        if (entered := self.learner) and entered.model and self.faults.departures and entered.sample is None:
+        if (
+            (entered := self.learner)
+            and entered.is_warm
+            and self.faults.departures
+            and entered.sample is None
+        ):
             entered.start_sample(self.settings)
 
     def handle(self, events: int) -> list[str]:
@@ -93,8 +105,8 @@ class Stream:
         learner, settings, progress = self.learners[self.mode], self.settings, self.progress
         if events & state.FAILED:
             raise FloatingPointError("a score is not finite")
-        if events & state.LEVEL_DUE:
-            learner.refit_level(settings, progress)
+        if events & (state.LEVEL_DUE | state.REFIT_DUE):
+            learner.refit_due(settings, progress)
         if events & state.REVIEW and learner.sample and learner.sample.count > 1:
             baseline.allow_for_coarser_rounding(
                 learner, self.faults, settings, progress, self._recent(learner)[0]
@@ -104,17 +116,15 @@ class Stream:
             learner.start_sample(settings)
         elif events & state.FAULTS_ENDED:
             for each in self.learners.values():
-                each.sample = None if each.model else each.sample
+                each.sample = None if each.is_warm else each.sample
         elif events & state.SAMPLE_FULL:
             return self._take_sample(learner)
-        elif events & state.REFIT_DUE:
-            learner.refit_model(settings, progress)
         return []
 
     def _take_sample(self, learner: Learner) -> list[str]:
         sample, settings, progress, notices = learner.sample, self.settings, self.progress, []
         assert sample is not None
-        if learner.model is None and not samples.is_complete(sample, settings, progress.time):
+        if not learner.is_warm and not samples.is_complete(sample, settings, progress.time):
             if sample.by_periods and progress.time >= sample.until:
                 sample.by_periods = 0
                 notices.append(f"stream {self.name!r} had too few records in `train`, and warms up from here")
@@ -137,7 +147,7 @@ class Stream:
         """Take up changed thresholds, set-points or length of warm-up."""
         for learner in self.learners.values():
             learner.retune(self.settings, self.progress)
-            if learner.model is None and learner.sample:
+            if not learner.is_warm and learner.sample:
                 learner.sample = samples.planned(learner.sample, self.settings)
         for tag, wishes in enumerate(self.settings.tag_settings):
             if wishes.low is None and wishes.high is None:
@@ -181,7 +191,7 @@ class Stream:
 
     def _accept(self, tag: str | None) -> None:
         previous, tags = self.learner, self.settings.tags
-        if previous is None or previous.model is None:
+        if previous is None or not previous.is_warm:
             raise CommandRefusedError("the stream is warming up, and has no baseline yet")
         chosen = np.array([tag in (None, name) for name in tags])
         learner = self.learners[self.mode] = previous.copy()
@@ -191,7 +201,7 @@ class Stream:
         baseline.accept(learner, self.faults, self.settings, self.progress, chosen)
         frozen = self.faults.kinds[len(tags) : 2 * len(tags)] == table.FROZEN
         self.sensors.usual_still[frozen & chosen] = 0
-        if learner.model is None:
+        if not learner.is_warm:
             self._take_sample(learner)
 
     def _roll_back(self) -> None:

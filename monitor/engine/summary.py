@@ -11,10 +11,10 @@ from monitor.engine.explain import in_units
 from monitor.engine.outlook import outlook
 from monitor.engine.records import NO_TIME, STATE_NAMES, State
 from monitor.engine.samples import progress_of
+from monitor.engine.sections import settings_of
 from monitor.engine.status import StreamStatus, TagStatus
 from monitor.engine.stream import Stream
-from monitor.engine.training import usual_deviations
-from monitor.model.describe import describe
+from monitor.model.describe import describe, joined
 from monitor.model.description import Description
 from monitor.model.refit import blended, plain_projection
 from monitor.model.state import layout_in
@@ -22,7 +22,8 @@ from monitor.model.state import layout_in
 
 def status_of(index: int, stream: Stream, tags: bool = True) -> StreamStatus:
     progress, learner = stream.progress, stream.learner
-    model, sample = (learner.model, learner.sample) if learner else (None, None)
+    model = learner.sections[0].model if learner and learner.is_warm else None
+    sample = learner.sample if learner else None
     eigenvalues = [value for value in model.eigenvalues.tolist() if not math.isnan(value)] if model else []
     scored, variates = model is not None and progress.scored > 0, progress.variates.tolist()
     return StreamStatus(
@@ -54,13 +55,16 @@ def status_of(index: int, stream: Stream, tags: bool = True) -> StreamStatus:
 
 def _tags_of(stream: Stream) -> list[TagStatus]:
     learner, settings, faults = stream.learner, stream.settings, stream.faults
-    if learner is None or (judge := learner.judge) is None:
+    if learner is None or (evidence := learner.evidence) is None:
         return []
-    (_, level, evidence), tags, inputs = judge, len(settings.tags), len(settings.inputs)
-    deviations = usual_deviations(level, evidence)
+    tags, inputs = len(settings.tags), len(settings.inputs)
+    deviations = learner.deviations()
     departures = np.where(faults.kinds[:tags] != SOUND, faults.departure, evidence.means[SHORT] * deviations)
     tolerances = evidence.limits[: SLOW + 1].min(axis=0) * deviations
-    explained = [math.nan] * inputs + (level.swing**2 / (level.swing**2 + deviations[inputs:] ** 2)).tolist()
+    swings = np.full(tags, np.nan)
+    for section in learner.sections:
+        swings[section.outputs] = section.level.swing
+    explained = (swings**2 / (swings**2 + deviations**2)).tolist()
     is_judged = (stream.sensors.usual_still > 0) & ~np.isin(settings.tags, settings.setpoints)
     is_judged[inputs:] = True
     is_judged &= learner.lapses.unlearned == 0
@@ -91,8 +95,11 @@ def _known(number: float) -> float | None:
 
 def description_of(stream: Stream) -> Description | None:
     learner = stream.learner
-    if learner is None or (live := learner.model) is None:
+    if learner is None or not learner.is_warm:
         return None
-    model = live.copy()
-    projection = plain_projection(model, model.mean, blended(model, model.covariance), model.weight)
-    return describe(stream.settings, layout_in(model), model.mean, projection, model.weight)
+    descriptions = []
+    for section in learner.sections:
+        model, settings = section.model.copy(), settings_of(stream.settings, section.peers)
+        projection = plain_projection(model, model.mean, blended(model, model.covariance), model.weight)
+        descriptions.append(describe(settings, layout_in(model), model.mean, projection, model.weight))
+    return joined(stream.settings, descriptions)

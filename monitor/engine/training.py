@@ -1,4 +1,4 @@
-"""From a sample to a level model and its limits: for a warm-up, `accept`, a late tag or a migration."""
+"""From a sample to level models and their limits: for a warm-up, `accept`, a late tag or a migration."""
 
 from datetime import timedelta
 
@@ -6,8 +6,9 @@ import numpy as np
 
 from monitor.config.models import ModelSettings
 from monitor.detect import calibration
-from monitor.detect.evidence import Evidence, new_evidence
-from monitor.detect.tuning import ROUNDING
+from monitor.detect.evidence import Evidence
+from monitor.detect.peers import Peers
+from monitor.detect.tuning import REACH, ROUNDING
 from monitor.engine.state import Progress
 from monitor.kernel.packed import Counts, Mask, Matrix, Vector
 from monitor.model import level_fit
@@ -18,8 +19,7 @@ from monitor.model.screening import resolutions, wild_readings
 
 MOST_RECORDS, STRETCHES = 40_000, 20  # of a longer sample, the level model learns so many, in even stretches
 GLITCH = 3  # records; a wild value that lasts longer is a state of the plant
-
-Judge = tuple[Conditions, Level, Evidence]
+RAREST = 0.002  # of a sample, on each side: what lies beyond is no measure of an input's reach
 
 
 def in_records(span: float | timedelta, progress: Progress) -> float:
@@ -28,64 +28,85 @@ def in_records(span: float | timedelta, progress: Progress) -> float:
     return span
 
 
-def usual_deviations(level: Level, evidence: Evidence) -> Vector:
-    """Each tag's σ, whatever the conditions."""
-    return np.concatenate((np.sqrt(evidence.variance), np.hypot(level.typical, level.least)))
+class Training:
+    """Learns the `fresh` tags anew, and leaves the others as they are. Call `level` for each section."""
 
+    def __init__(
+        self, settings: ModelSettings, progress: Progress, evidence: Evidence, values: Matrix, fresh: Mask
+    ) -> None:
+        self._settings, self._progress, self._evidence = settings, progress, evidence
+        self._values, self._fresh = np.where(_glitches(values), np.nan, values), fresh
+        self._causes, count = interpolated(self._values[:, : len(settings.inputs)]), len(values)
+        self._used = np.arange(count)[::-1] % -(-count // STRETCHES) < MOST_RECORDS // STRETCHES
+        self._levels: list[tuple[Level, Counts]] = []
+        evidence.staged_at = evidence.staged_at or count
+        evidence.moments[evidence.moments == 0] = 1.0
+        calibration.set_pace(evidence, progress.pace)
 
-def train_level(
-    settings: ModelSettings, progress: Progress, values: Matrix, known: Judge | None, tags: Counts
-) -> Judge:
-    """Learn these `tags` afresh; without a `known` model, all of them."""
-    inputs, outputs = len(settings.inputs), len(settings.outputs)
-    values = np.where(_glitches(values), np.nan, values)
-    causes, index = interpolated(values[:, :inputs]), np.arange(len(values))
-    used = (len(values) - 1 - index) % -(-len(values) // STRETCHES) < MOST_RECORDS // STRETCHES
-    if known:
-        conditions, level, evidence = known
-        taps = trace(conditions, causes, used)
-        if (
-            late := np.isin(
-                conditions.sources, tags[tags < inputs][evidence.variance[tags[tags < inputs]] == 0]
+    def level(self, peers: Peers, known: tuple[Conditions, Level] | None) -> tuple[Conditions, Level]:
+        causes, effects = self._causes[:, peers.inputs], self._values[:, peers.outputs][self._used]
+        conditions, level, taps = (
+            self._resume(peers, causes, *known) if known else self._begin(causes, effects)
+        )
+        self._levels.append((level, peers.outputs))
+        if len(chosen := np.flatnonzero(self._fresh[peers.outputs])):
+            effects = effects[:, chosen]
+            effects[: min(len(conditions.past) - 2, len(effects) // 4)] = np.nan  # their causes came before
+            level.least[chosen], level.creeping_since[chosen] = least_deviations(effects), self._progress.time
+            half_life = in_records(self._settings.half_life, self._progress)
+            trial = level_fit.train(
+                level, conditions, taps, effects, chosen, min(len(causes), half_life / np.log(2))
             )
+            level_fit.set_caution(level, calibration.caution(self._evidence, peers.outputs))
+            scores = trial.errors / trial.deviations / np.sqrt(1 + trial.leverages @ level.caution[:, chosen])
+            calibration.rehearse(self._evidence, peers.outputs[chosen], scores, peers)
+        return conditions, level
+
+    def finish(self) -> None:
+        """Learn the inputs, and set the limits."""
+        evidence, tags = self._evidence, np.flatnonzero(self._fresh)
+        if len(own := tags[tags < len(evidence.usual)]):
+            causes = self._causes[:, own]
+            usual = evidence.usual[own] = causes.mean(axis=0)
+            variance = evidence.variance[own] = causes.var(axis=0)
+            evidence.reach[:, own] = usual + REACH * (
+                np.quantile(causes, [RAREST, 1 - RAREST], axis=0) - usual
+            )
+            scores = (self._values[:, own][self._used] - usual) / np.sqrt(variance + 1e-300)
+            calibration.rehearse(evidence, own, scores)
+        evidence.records[tags] /= self._used.mean()
+        limits = calibration.measure(
+            evidence, in_records(self._settings.false_alert_interval, self._progress)
+        )
+        evidence.limits[:, tags] = evidence.staged_limits[:, tags] = limits[:, tags]
+        for level, outputs in self._levels:
+            level_fit.set_caution(level, calibration.caution(evidence, outputs))
+
+    def _begin(self, causes: Matrix, effects: Matrix) -> tuple[Conditions, Level, Matrix]:
+        conditions = new_conditions(causes[self._used], interpolated(effects))
+        taps = trace(conditions, causes, self._used)
+        even = np.linspace(0, len(taps) - 1, len(conditions.memory)).astype(int)
+        conditions.memory[:] = taps[np.concatenate((even[::2], even[1::2]))]
+        conditions = derived(conditions)
+        level = level_fit.new_level(conditions, effects.shape[1])
+        level.experience = len(causes)
+        level.derive_at = len(causes) + level_fit.derive_spacing(level)
+        return conditions, level, taps
+
+    def _resume(
+        self, peers: Peers, causes: Matrix, conditions: Conditions, level: Level
+    ) -> tuple[Conditions, Level, Matrix]:
+        taps = trace(conditions, causes, self._used)
+        if (
+            late := (self._fresh[peers.inputs] & (self._evidence.variance[peers.inputs] == 0))[
+                conditions.sources
+            ]
         ).any():
             # The remembered records lack these inputs, which have so far made no difference.
             before = features_of(conditions, conditions.memory)
             conditions.memory[:, late] = np.random.default_rng(0).choice(taps[:, late], len(before))
             conditions, level = level_fit.carried_over(level, before, conditions)
-    else:
-        conditions = new_conditions(causes[used], interpolated(values[used, inputs:]))
-        taps, tags = trace(conditions, causes, used), np.arange(inputs + outputs)
-        even = np.linspace(0, len(taps) - 1, len(conditions.memory)).astype(int)
-        conditions.memory[:] = taps[np.concatenate((even[::2], even[1::2]))]
-        conditions = derived(conditions)
-        level, evidence = level_fit.new_level(conditions, outputs), new_evidence(inputs, outputs)
-        level.experience = evidence.staged_at = len(values)
-        level.derive_at = len(values) + level_fit.derive_spacing(level)
-        evidence.moments[:] = 1.0
-    values, chosen, own = values[used], tags[tags >= inputs] - inputs, tags[tags < inputs]
-    values[: min(len(conditions.past) - 2, len(values) // 4), inputs:] = (
-        np.nan
-    )  # their causes came before the sample
-    calibration.set_pace(evidence, progress.pace)
-    scores = np.full_like(values, np.nan)
-    evidence.usual[own], evidence.variance[own] = causes[:, own].mean(axis=0), causes[:, own].var(axis=0)
-    scores[:, own] = (values[:, own] - evidence.usual[own]) / np.sqrt(evidence.variance[own] + 1e-300)
-    if len(chosen):
-        level.least[chosen] = least_deviations(values[:, inputs + chosen])
-        weight = min(float(len(index)), in_records(settings.half_life, progress) / np.log(2))
-        trial = level_fit.train(level, conditions, taps, values[:, inputs + chosen], chosen, weight)
-        level.creeping_since[chosen] = progress.time
-        level_fit.set_caution(level, calibration.caution(evidence))
-        scores[:, inputs + chosen] = (
-            trial.errors / trial.deviations / np.sqrt(1 + trial.leverages @ level.caution[:, chosen])
-        )
-    calibration.rehearse(evidence, scores, tags)
-    evidence.records[tags] *= len(index) / len(values)
-    limits = calibration.measure(evidence, in_records(settings.false_alert_interval, progress))
-    evidence.limits[:, tags] = evidence.staged_limits[:, tags] = limits[:, tags]
-    level_fit.set_caution(level, calibration.caution(evidence))
-    return conditions, level, evidence
+        return conditions, level, taps
 
 
 def least_deviations(values: Matrix) -> Vector:

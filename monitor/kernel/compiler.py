@@ -6,6 +6,8 @@ from importlib import resources
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,9 +31,31 @@ def _fingerprint() -> str:
 _FINGERPRINT = _fingerprint()
 
 
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _ForLinking(Compiler):  # type: ignore[misc]
+    """Numba would optimise a function, and make its machine code, again with each caller up the chain."""
+
+    def compile_extra(self, function: Any) -> Any:
+        context, key = self.state.targetctx, object().__sizeof__  # any built-in that is its own, never called
+        self.state.flags.no_compile = True
+        self.state.library = _Unoptimised(context.codegen(), function.__qualname__)
+        result = super().compile_extra(function)
+        context.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
 def compiled(function: Function) -> Function:
     """A function that only compiled code calls."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, pipeline_class=_ForLinking, **_OPTIONS)(function)
+    )
 
 
 def entry_point(function: Function) -> Function:

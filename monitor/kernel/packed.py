@@ -179,7 +179,9 @@ def _read_field(context: Any, builder: Any, pointer: _Pointer, block: Any, name:
     word, kind = _FIELDS[pointer.name][name]
     if not isinstance(kind, types.Array):
         return builder.load(_word_at(builder, block, word, context.get_value_type(kind)))
-    start, *shape = (builder.load(_word_at(builder, block, word + i)) for i in range(1 + kind.ndim))
+    start, *shape = place = [builder.load(_word_at(builder, block, word + i)) for i in range(1 + kind.ndim)]
+    for load in place:  # an array never moves within its block, so loops need not ask again
+        load.set_metadata("invariant.load", builder.module.add_metadata([]))
     array = context.make_array(kind)(context, builder)
     populate_array(
         array,

@@ -37,6 +37,9 @@ class Conditions(Packed):
     past: Matrix  # the latest inputs, in a ring
     seen: int
     taps: Vector  # in the inputs' units
+    leaps: Counts  # (inputs) records for which it has been too far from its last value to be believed
+    blind: int  # records until the taps have caught up with a gap
+    run: int  # records since that gap
 
     centre: Vector  # (taps)
     gain: Vector  # (taps) 1 / standard deviation
@@ -145,6 +148,7 @@ def features_of(conditions: Conditions, taps: Matrix) -> Matrix:
 def trace(conditions: Conditions, inputs: Matrix, chosen: Mask) -> Matrix:
     """Start again from these records, and give the taps of the `chosen` ones."""
     taps, conditions.seen = np.empty((int(chosen.sum()), len(conditions.taps))), 0
+    conditions.blind, conditions.run = 0, len(inputs)
     _trace(conditions.address, np.ascontiguousarray(inputs), np.where(chosen, chosen.cumsum() - 1, -1), taps)
     return taps
 
@@ -174,6 +178,7 @@ def with_taps(sources: Counts, delays: Counts, spans: Counts, inputs: int) -> Co
         delays=delays,
         spans=spans,
         past=np.zeros((delays.max(initial=1) + 1, inputs)),
+        leaps=np.zeros(inputs),
         **dict.fromkeys(("taps", "centre", "gain"), np.zeros(len(spans))),
         hinged=hinged,
         knots=np.zeros(len(hinged)),

@@ -45,6 +45,27 @@ def describe(
     )
 
 
+def joined(settings: ModelSettings, parts: list[Description]) -> Description:
+    """Of a wide stream, from those of its sections. The pairs go section by section."""
+    pairs = [pair for part in parts for pair in part.pairs]
+    return Description(
+        kind=settings.kind,
+        order={lag: max(part.order[lag] for part in parts) for lag in parts[0].order},
+        inputs=list(settings.inputs),
+        outputs=list(settings.outputs),
+        records=min(part.records for part in parts),
+        canonical_correlations=[value for part in parts for value in part.canonical_correlations],
+        eigenvalues=[pair.eigenvalue for pair in pairs],
+        intercepts={tag: value for part in parts for tag, value in part.intercepts.items()},
+        coefficients={tag: row for part in parts for tag, row in part.coefficients.items()},
+        r_squared={tag: value for part in parts for tag, value in part.r_squared.items()},
+        residual_covariance={tag: row for part in parts for tag, row in part.residual_covariance.items()},
+        stable=all(part.stable for part in parts),
+        spectral_radius=max(part.spectral_radius for part in parts),
+        pairs=pairs,
+    )
+
+
 def named(names: list[str] | tuple[str, ...], numbers: Vector) -> dict[str, float]:
     return dict(zip(names, numbers.tolist(), strict=True))
 

@@ -67,60 +67,50 @@ class Level(Packed):
     queued_features: Matrix  # (QUEUE, f)
     queued_errors: Matrix  # (QUEUE, 2k)
 
-
-class Estimate(Packed):
-    """The level model's view of one record. It may be larger than the model needs."""
-
-    features: Vector
-    white: Vector
+    # The latest record.
+    features: Vector  # (f) z
+    white: Vector  # (f) z′W
     linear: Vector  # (2k) z′B and z′C
     leverage: float
-    foreign: int
+    is_foreign: int
     deviation: Vector  # (k) σ
     doubt: Vector  # (k) added variance, in σ²
     guessed: Vector  # (k) the part of it that is from missing inputs
+    errors: Vector  # (k)
 
 
-level_at, estimate_at = pointer_to(Level), pointer_to(Estimate)
-
-
-def new_estimate(size: int, outputs: int) -> Estimate:
-    return Estimate.zeros(outputs, features=size, white=size, linear=2 * outputs)
+level_at = pointer_to(Level)
 
 
 @compiled
-def predict(level: Level, conditions: Conditions, estimate: Estimate) -> None:
-    size, outputs, curves = len(level.whitener), len(level.typical), 1 + len(conditions.taps)
-    z, white, linear = estimate.features[:size], estimate.white[:size], estimate.linear
-    estimate.foreign = write_features(conditions, conditions.taps, z)
+def predict(level: Level, conditions: Conditions) -> None:
+    outputs, curves = len(level.typical), 1 + len(conditions.taps)
+    z, white, linear = level.features, level.white, level.linear
+    level.is_foreign = write_features(conditions, conditions.taps, z)
     multiply(linear, z, level.in_use)
     multiply_upper(white, z, level.whitener)
     of_taps, of_curves = dot(white[1:curves], white[1:]), dot(white[curves:], white[curves:])
-    estimate.leverage = of_taps + of_curves
-    typical, least, caution, deviation = level.typical, level.least, level.caution, estimate.deviation
-    doubt = estimate.doubt
+    level.leverage = of_taps + of_curves
+    typical, least, caution, deviation = level.typical, level.least, level.caution, level.deviation
+    doubt = level.doubt
     for j in range(outputs):
         deviation[j] = math.sqrt(max(linear[outputs + j], typical[j]) ** 2 + least[j] ** 2)
         doubt[j] = of_taps * caution[0, j] + of_curves * caution[1, j]
 
 
 @compiled
-def doubt_errors(level: Level, estimate: Estimate, errors: Vector, is_sure: bool) -> None:
+def doubt_errors(level: Level, is_sure: bool, hurry: float) -> None:
     """In a state never met, such as a first stop, an error of any size is the model's to learn."""
-    unknown = estimate.foreign or estimate.leverage > max(LEAST_UNKNOWN, UNKNOWN * level.usual_leverage)
-    unsettled, probation, doubt, deviation = (
-        level.unsettled,
-        level.probation,
-        estimate.doubt,
-        estimate.deviation,
-    )
+    unknown = level.is_foreign or level.leverage > max(LEAST_UNKNOWN, UNKNOWN * level.usual_leverage)
+    unsettled, probation, doubt, deviation = level.unsettled, level.probation, level.doubt, level.deviation
+    errors, rate = level.errors, hurry / SETTLING
     for j in range(len(unsettled)):
         if is_sure and not math.isnan(errors[j]):
             square = (errors[j] / deviation[j]) ** 2
-            unsettled[j] += ((square if probation[j] else 0.0) - unsettled[j]) / SETTLING
+            unsettled[j] += rate * ((square if probation[j] else 0.0) - unsettled[j])
             if unknown and doubt[j] > LEAST_DOUBTED:
                 unsettled[j] = max(unsettled[j], square)
-                probation[j] = PROBATION if square > GROSS**2 else probation[j]
+                probation[j] = int(PROBATION / hurry**2) if square > GROSS**2 else probation[j]
             elif probation[j]:
                 probation[j] -= 1
                 if not probation[j]:
@@ -132,29 +122,34 @@ def doubt_errors(level: Level, estimate: Estimate, errors: Vector, is_sure: bool
 
 
 @compiled
-def learn(level: Level, conditions: Conditions, estimate: Estimate, errors: Vector, scatters: Vector) -> bool:
-    """`errors` move the level and `scatters` its σ; NaN withholds either. Returns whether a refit is due."""
-    outputs, place = len(level.typical), level.count % QUEUE
-    is_new = estimate.foreign != 0 or estimate.leverage > RARE * level.usual_leverage
+def learn(level: Level, conditions: Conditions, outputs: Counts, errors: Vector, scatters: Vector) -> bool:
+    """`errors` move the level and `scatters` its σ, by tag; NaN withholds either. True if a refit is due."""
+    count, place = len(outputs), level.count % QUEUE
+    is_new = level.is_foreign != 0 or level.leverage > RARE * level.usual_leverage
     remember(conditions, level.experience + level.count, is_new)
-    if estimate.foreign:
+    if level.is_foreign:
         level.foreign += 1
         return level.foreign >= QUEUE
-    copy(level.queued_features[place], estimate.features)
-    row, used, linear = level.queued_errors[place], level.used, estimate.linear
-    deviation, doubt, unsettled = estimate.deviation, estimate.doubt, level.unsettled
-    for j in range(outputs):
-        has_error, has_scatter = not math.isnan(errors[j]), not math.isnan(scatters[j])
-        row[j] = clip(errors[j], ERROR_CLIP * deviation[j] * math.sqrt(1 + doubt[j])) if has_error else 0.0
-        # What the doubt accounts for is no part of σ.
-        own = abs(scatters[j]) / math.sqrt(1 + max(doubt[j] - unsettled[j], 0.0))
-        most = max(SIZE_CLIP * deviation[j], ROUGHEST * level.swing[j] if level.probation[j] else 0.0)
-        surprise = ABSOLUTE * min(own, most) - linear[outputs + j]
-        row[outputs + j] = surprise if has_scatter else 0.0
+    copy(level.queued_features[place], level.features)
+    row, used, linear = level.queued_errors[place], level.used, level.linear
+    deviation, doubt, unsettled = level.deviation, level.doubt, level.unsettled
+    probation, swing = level.probation, level.swing
+    for j in range(count):
+        row[j], row[count + j] = errors[outputs[j]], scatters[outputs[j]]
+    for j in range(count):
+        has_error = not math.isnan(row[j])
+        row[j] = clip(row[j], ERROR_CLIP * deviation[j] * math.sqrt(1 + doubt[j])) if has_error else 0.0
         used[j] += has_error
-        used[outputs + j] += has_scatter
+    row, used, linear = row[count:], used[count:], linear[count:]
+    for j in range(count):
+        # What the doubt accounts for is no part of σ.
+        own = abs(row[j]) / math.sqrt(1 + max(doubt[j] - unsettled[j], 0.0))
+        most = max(SIZE_CLIP * deviation[j], ROUGHEST * swing[j] * (probation[j] > 0))
+        has_scatter = not math.isnan(row[j])
+        row[j] = ABSOLUTE * min(own, most) - linear[j] if has_scatter else 0.0
+        used[j] += has_scatter
     level.count += 1
-    level.news += min(estimate.leverage, 0.5) - 2 * level.usual_leverage
+    level.news += min(level.leverage, 0.5) - 2 * level.usual_leverage
     level.news = max(level.news, 0.0)
     if level.count % QUEUE == 0:
         add_scatter(level.scatter, 1.0, level.queued_features)
@@ -172,14 +167,14 @@ def shift_one(level: Level, output: int, offset: float) -> None:
 
 
 @compiled
-def unlearn(level: Level, z: Vector, output: int, departure: float) -> float:
+def unlearn(level: Level, output: int, departure: float) -> float:
     """Go back to the former model if that has the output much nearer: what it learned since was passing.
 
     Returns by how much that moves the expected value.
     """
     former, in_use, learned, change = level.former, level.in_use, level.learned, 0.0
     for i in range(len(former)):
-        change += z[i] * (former[i, output] - in_use[i, output])
+        change += level.features[i] * (former[i, output] - in_use[i, output])
     if abs(departure - change) >= NEARER * abs(departure):
         return 0.0
     for i in range(len(former)):

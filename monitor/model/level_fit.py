@@ -26,9 +26,11 @@ RIDGE = 3.0  # records' worth of belief that a feature does not matter
 SIZE_RIDGE = 30.0  # the same for σ, at the start
 FOLDS = 5
 REFIT_SHARE, LONGEST_BLOCK = 0.04, 800  # of the experience; records
+SETTLED, MOST_LEISURE = 0.25, 3.0  # after a refit that moves no output by so many σ, the next waits longer
 LEAST_WEIGHT = 50.0  # records, however long a gap or short the half-life
 LEAST_DOUBT = 0.2  # for a part that the output does not use, since new conditions may show that it should
 DERIVE_SHARE, DERIVE_SPACING = 0.4, 16_000  # of the experience, between derivations of z; records at the most
+OUTGROWN = 0.12  # by which share an input's scale must have changed; its centre, by twice that
 KEPT = 0.7  # of the weight, at each derivation
 
 
@@ -51,7 +53,8 @@ def new_level(conditions: Conditions, outputs: int) -> Level:
         reliance=(conditions.past.shape[1], outputs),
         staged=(size, outputs),
         merits=(5, outputs),
-        used=2 * outputs,
+        **dict.fromkeys(("used", "linear"), 2 * outputs),
+        **dict.fromkeys(("features", "white"), size),
         queued_features=(QUEUE, size),
         queued_errors=(QUEUE, 2 * outputs),
     )
@@ -145,6 +148,11 @@ def refit(level: Level, conditions: Conditions, trust: Vector) -> None:
     )
     _install(level, conditions, ridged, whitener)
     _clear(level)
+    if (learning := level.probation.nonzero()[0]).size:  # no model from before a new state will do again
+        level.former[:, learning] = level.former[:, outputs + learning] = in_use[:, learning]
+    moves = change[:, :outputs] / np.hypot(level.typical, level.least)
+    moved = np.sqrt(np.einsum("ij,ij->j", moves, block @ moves).max(initial=0.0) / count)
+    level.due = int(level.due * min(max(SETTLED / (moved + 1e-9), 1.0), MOST_LEISURE))
 
 
 def publish(level: Level) -> None:
@@ -175,6 +183,19 @@ def widen(level: Level, deviations: Vector) -> None:
 def rederived(level: Level, conditions: Conditions) -> tuple[Conditions, Level]:
     """Scales, knots and states for all that has been seen, with the same predictions as before."""
     return carried_over(level, features_of(conditions, conditions.memory), conditions)
+
+
+def is_outgrown(level: Level, conditions: Conditions) -> bool:
+    """Whether z is due to be derived again. While it suits what is remembered, that is put off."""
+    if level.experience < level.derive_at:
+        return False
+    level.derive_at = level.experience + derive_spacing(level)
+    present = conditions.spans == 1
+    standard = ((conditions.memory - conditions.centre) * conditions.gain)[:, present]
+    spread = standard.std(axis=0)
+    return bool(
+        (np.hypot(standard.mean(axis=0) / 2, np.where(spread > 1e-3, spread - 1, 0.0)) > OUTGROWN).any()
+    )
 
 
 def carried_over(
@@ -212,7 +233,7 @@ def carried_over(
     lost = (before @ old.in_use - z @ level.in_use)[:, : len(old.typical)] / (1.1 - leverages[:, None])
     lost = np.sqrt(weighed[0] @ np.square(lost) / weighed[0].sum())
     for typical in (level.typical, level.staged_typical):
-        np.maximum(typical, 3 * lost, out=typical)
+        np.maximum(typical, 2 * lost, out=typical)
     # The new features have yet to be learned, so the model gives up some of its certainty.
     _install(
         level, conditions, scatter * (max(KEPT * old.weight, LEAST_WEIGHT) / len(z)) + _ridge(len(scatter))

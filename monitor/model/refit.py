@@ -18,7 +18,7 @@ ERROR_FLOOR = 0.002  # past errors are nearly collinear with past outputs when o
 LARGEST_MA_ROOT = 0.98
 SHRINKAGE = 0.015
 LEVEL_FLOOR = 0.1  # inputs are judged by where they are, not by fine relations among them
-REFIT_SHARE = 0.1  # of the weight
+REFIT_SHARE = 0.25  # of the weight
 STAGING_RECORDS = 250.0
 SETTLED_WEIGHT = 4000.0  # from so many records, the lags themselves tell how firmly a level is held
 

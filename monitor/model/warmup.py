@@ -20,7 +20,7 @@ from monitor.model.innovation import forget_lags, innovate
 from monitor.model.layout import Layout, layout_of
 from monitor.model.learning import add_scale_terms
 from monitor.model.leverage import standardise
-from monitor.model.limits import count, set_limits
+from monitor.model.limits import count
 from monitor.model.moments import batch_moments
 from monitor.model.orders import RECORDS_PER_COLUMN, choose_layout
 from monitor.model.refit import accept_baseline, fit_levels, fit_residuals, refit, stage
@@ -57,7 +57,7 @@ def setpoints_of(settings: ModelSettings) -> Counts:
 
 
 def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, half_life: float, least: int) -> Model:
-    """The model is provisional if it has fewer than `least` records, or too few for its size."""
+    """It still needs `set_limits`. It is provisional with under `least` records, or too few for its size."""
     values = np.where(wild_readings(interpolated(values)), np.nan, values)
     resolution, setpoints = resolutions(values), setpoints_of(settings)
     layout = layout_for(settings, values, ages, resolution)
@@ -84,7 +84,6 @@ def warm_up(settings: ModelSettings, values: Matrix, ages: Counts, half_life: fl
     _calibrate(model, evidence[usable])
     accept_baseline(model)
     refit(model, setpoints, half_life)
-    set_limits(model, settings.false_alarm_rate)
     ample = max(least, RECORDS_PER_COLUMN * max(layout.size, 2 * layout.tags))
     if len(values) < ample:  # to be learned again from more
         model.provisional = min(2 * len(values), ample)

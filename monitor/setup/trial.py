@@ -14,7 +14,7 @@ from monitor.engine.fleet import Fleet
 from monitor.engine.records import Integers, Rows, State
 from monitor.setup.excerpt import Log, pooled, present
 
-MOST_TAGS = 250  # the engine's work grows with their square
+MOST_TAGS = 250  # a trial of more would keep the engineer waiting
 LEAST_ROWS = 200
 NOISY = 0.1  # of the time in alert
 

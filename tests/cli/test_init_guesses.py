@@ -141,7 +141,8 @@ def test_a_condition_that_alarms_becomes_an_input_and_a_fault_beside_it_stays(tm
     noise = np.random.default_rng(0).normal(size=(4, len(days)))
     tags = dict(zip("wxyz", 0.1 * np.sin(2 * np.pi * days) + 0.05 * noise, strict=True))
     season = 0.5 * np.sin(days / 3) + np.maximum(days - 36, 0)
-    tags["w"] += season if condition == "season" else 40.0 * ((days > 36) & (days % 7 < 3))
+    standby = 0.05 * noise[0] + 40.0 * ((days > 36) & (days % 7 < 3))
+    tags["w"] = tags["w"] + season if condition == "season" else standby
     tags["x"] += 5 * (days > 68)
     result = command("init", path := written(tmp_path, tags, minutes=5))
     [model] = tomllib.loads(result.stdout)["models"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.plants import Plant, fired, outlier_rate, plants, row_of, seeds, share, story
+from tests.support.plants import Plant, fired, outlier_rate, plants, row_of, seeds, share, smooth, story
 
 ONSET = 1000
 
@@ -71,6 +71,44 @@ def test_an_upset_that_moves_many_tags_is_one_alert():
         return len(plant.monitor().update_many(rows).alerts) == 1
 
     assert share(trial, outputs=12) >= 0.85
+
+
+def test_an_upset_that_outlasts_its_first_tag_goes_on_under_the_name_of_what_is_left():
+    def trial(plant):
+        rows = plant.run(ONSET + 1000)
+        rows[ONSET : ONSET + 200, 3] += 30
+        rows[ONSET + 5 :, 5] -= 8
+        scores = plant.monitor().update_many(rows)
+        return (
+            story(scores)
+            == [("process", "firing", "y0"), ("process", "resolved", "y0"), ("process", "firing", "y2")]
+            and "y0 is back to normal" in scores.alerts[1].summary
+            and abs(scores.alerts[2].started_at.timestamp() - ONSET) < 25
+            and scores.alarm[ONSET + 20 :].all()
+        )
+
+    assert share(trial) >= 0.8
+
+
+def test_a_short_step_is_seen_on_a_tag_that_wanders_nearly_as_far():
+    def trial(plant):
+        rows = plant.run(6100)
+        rows[:, 7] = 50 + smooth(smooth(plant.random.normal(size=6100), 0.97), 0.8) / 3
+        rows[6000:6020, 7] += 4.5 * rows[:, 7].std() * np.sign(rows[5999, 7] - 50)
+        return story(plant.monitor().update_many(rows))[:1] == [("process", "firing", "y4")]
+
+    assert share(trial, 20) >= 0.7
+
+
+def test_an_input_that_has_been_far_out_and_back_may_go_there_again():
+    def trial(plant):
+        inputs = plant.drive(6000)
+        for start, move in ((2000, 10), (3000, 9), (4000, 11), (5000, -12)):
+            inputs[start : start + 100, 0] += move
+        alerts = fired(plant.monitor().update_many(plant.respond(inputs)), "inputs")
+        return [row_of(alert) // 1000 for alert in alerts] == [2, 5]
+
+    assert share(trial, 20) >= 0.7
 
 
 @pytest.mark.parametrize(("size", "severity"), [(1.8, "info"), (4, "warning"), (12, "critical")])

@@ -92,7 +92,7 @@ def test_a_numerical_failure_restarts_that_stream_alone():
     rows, fleet = plant.run(1600), fleet_for(plant)
     for stream in ("sound", "broken"):
         feed(fleet, rows, 0, 1000, stream=stream)
-    fleet._find("broken")[1].learner.model.whitener[:] = np.nan
+    fleet._find("broken")[1].learner.sections[0].model.whitener[:] = np.nan
     broken, sound = (feed(fleet, rows, 1000, stream=stream) for stream in ("broken", "sound"))
     assert "'broken'" in broken.notices[0] and broken.scores.state[[1, -1]].tolist() == [
         State.WARMING,
@@ -143,7 +143,7 @@ def test_accept_of_an_offset_keeps_the_experience(kind):
         feed(fleet, rows, 0, 3500)
         ended, after = fleet.command("unit", "accept"), feed(fleet, rows, 3500)
         assert (after.scores.state == State.SCORED).all()
-        assert fleet._find("unit")[1].learner.judge[1].experience > 5000
+        assert fleet._find("unit")[1].learner.sections[0].level.experience > 5000
         return (
             events(ended) == [(kind, "resolved")] and not after.alerts and after.scores.outlier.mean() < 0.03
         )
@@ -212,7 +212,7 @@ def test_hold_stops_learning_but_not_scoring():
     before = fleet.describe("unit")
     assert (feed(fleet, rows, 1000, 2000).scores.state == State.SCORED).all()
     assert fleet.describe("unit").coefficients == before.coefficients and fleet.status("unit").held
-    assert fleet._find("unit")[1].learner.judge[1].experience <= 1000
+    assert fleet._find("unit")[1].learner.sections[0].level.experience <= 1000
     fleet.command("unit", "resume")
     feed(fleet, rows, 2000)
     assert fleet.describe("unit").records > before.records + 500

@@ -12,7 +12,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 
 def learned(unit):
-    return unit._group.streams[0].learner.model
+    return unit._group.streams[0].learner.sections[0].model
 
 
 @given(seeds, st.sampled_from([100, 400, 1e6]), st.sampled_from([0.0, 1e9]), st.integers(3, 40))

@@ -20,7 +20,7 @@ def judged(alerts, events):
             time, tags = to_datetime(day * DAY), (Suspect(tag, None, None),)
             log.add_alerts([Alert(str(number), "a", time, time, status, kind, "warning", "", tags)])
     fleet = SimpleNamespace(
-        names=lambda: ["a"], status=lambda _: SimpleNamespace(last_time=to_datetime(70 * DAY))
+        names=lambda: ["a"], status=lambda _, tags: SimpleNamespace(last_time=to_datetime(70 * DAY))
     )
     known = events and [Event(stream, first * DAY, last * DAY, tags) for stream, first, last, tags in events]
     return log.judge(fleet, known)

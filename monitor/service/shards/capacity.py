@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 
 from monitor.config.settings import Settings
+from monitor.model.grouping import WIDE
 
 _SHARE = 0.5  # the rest is for restoring, and for the streams of an instance that fails
 _AT_REST = 350 << 20  # bytes of a daemon with no streams
@@ -34,7 +35,7 @@ class Capacity:
         self._needs = [
             24_000
             + 4000 * len(model.tags)
-            + 200 * len(model.tags) ** 2
+            + 200 * len(model.tags) * min(len(model.tags), WIDE)
             + 9000 * min(len(model.inputs), 7) ** 2
             for model in settings.models
         ]

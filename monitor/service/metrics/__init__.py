@@ -1,8 +1,10 @@
 """`/metrics`. Everything is read at the scrape, so that no metric costs anything per record."""
 
 import asyncio
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from aiohttp import web
 from prometheus_client import Metric, ProcessCollector, generate_latest
@@ -18,10 +20,15 @@ _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 @dataclass(frozen=True)
 class _Collected:
-    families: list[Metric]
+    families: Iterable[Metric]
 
-    def collect(self) -> Iterable[Metric]:
-        return self.families
+    def collect(self) -> Iterator[Metric]:
+        """Rests as long as it works. Beside it, scoring must wait for the GIL after each NumPy call."""
+        began = time.thread_time()
+        for family in self.families:
+            yield family
+            time.sleep(time.thread_time() - began)
+            began = time.thread_time()
 
 
 def add_routes(app: web.Application, http: HttpSettings, view: DaemonView, router: Router) -> None:
@@ -30,7 +37,7 @@ def add_routes(app: web.Application, http: HttpSettings, view: DaemonView, route
     one_at_a_time = asyncio.Lock()
 
     def render(families: list[Metric]) -> bytes:
-        return generate_latest(_Collected([*families, *process.collect(), *streams.collect()]))
+        return generate_latest(_Collected(chain(families, process.collect(), streams.collect())))
 
     async def scrape(_: web.Request) -> web.Response:
         async with one_at_a_time:

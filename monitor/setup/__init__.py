@@ -75,7 +75,7 @@ def _try(
     plan, trial = revised(plan, trial, logs, lambda plan: run_trial(model_of(plan), logs))
     if plan.conditions:
         names = ", ".join(map(repr, plan.conditions))
-        journal.warn(f"check that {names} may move freely: the config takes them as conditions, not faults")
+        journal.warn(f"check that {names} may move freely: as conditions, their moves will raise nothing")
     if trial.in_alert > NOISY:
         journal.warn(f"this config is in alert for {trial.in_alert:.0%} of its trial; see its comments")
     return plan, trial

@@ -19,6 +19,7 @@ _RESPONSE_WORDS = {"vib", "vibration", "bearing", "winding", "pv", "out", "outle
 _REST = 20  # records without a change
 _FEW_LEVELS = 8
 _PARTS = 16
+_WALK = 5  # times the scatter within parts, that their levels span in 95% of random walks
 
 
 def _words(tag: str) -> set[str]:
@@ -94,13 +95,13 @@ def _is_clock(rises: np.ndarray, intervals: np.ndarray) -> bool:
 
 
 def wanders(values: np.ndarray) -> bool:
-    """Whether its level never settles, as with a season, and moves by more than it scatters."""
+    """Whether its level never settles, as with a season, and moves by far more than it scatters."""
     if len(values := present(values)) < _PARTS * _REST:
         return False
     parts = np.array([np.quantile(part, [0.25, 0.5, 0.75]) for part in np.array_split(values, _PARTS)])
     levels, scatter = parts[:, 1], np.median(parts[:, 2] - parts[:, 0])
     # Von Neumann's ratio is 2 for levels that are independent, and about 0.4 for a random walk.
-    return bool(np.mean(np.diff(levels) ** 2) < 0.8 * levels.var() and np.ptp(levels) > 2 * scatter)
+    return bool(np.mean(np.diff(levels) ** 2) < 0.8 * levels.var() and np.ptp(levels) > _WALK * scatter)
 
 
 def is_switched(values: np.ndarray) -> bool:

@@ -175,7 +175,7 @@ def _follow(faults: Faults, evidence: Evidence, reading: Reading, tag: int, wish
     reading.shares[tag] = 0.0
     if here:
         _measure(faults, evidence, reading, tag)
-    if has_recovered(faults, evidence, tag, now, here) and lately < 1:
+    if has_recovered(faults, evidence, reading, tag, now, here) and lately < 1:
         end_departure(faults, tag, RECOVERED)
         _forgive(faults, evidence, tag)
         forget(evidence, tag)
@@ -184,8 +184,10 @@ def _follow(faults: Faults, evidence: Evidence, reading: Reading, tag: int, wish
             _open(faults, reading, tag, inputs)
     elif tag >= inputs and _has_grown(faults, evidence, reading, tag, wishes.direction[tag]):
         _raise_again(faults, evidence, reading, tag)
-    elif faults.serials[faults.leads[tag]] != faults.serials[tag]:
-        faults.unled[tag] += 1
+    else:
+        faults.unled[tag] = (faults.unled[tag] + 1) * (
+            faults.serials[faults.leads[tag]] != faults.serials[tag]
+        )
         if faults.unled[tag] * evidence.hurry > tuning.HAND_OVER and lately > 1:
             _reissue(faults, faults.serials[tag])
 
@@ -220,7 +222,7 @@ def _measure(faults: Faults, evidence: Evidence, reading: Reading, tag: int) -> 
 @compiled
 def _open(faults: Faults, reading: Reading, tag: int, inputs: int) -> None:
     first, stop = (0, inputs) if tag < inputs else (inputs, len(faults.ages))
-    kin = _kin(faults, first, stop, faults.onsets[tag], reading.time)
+    kin = _kin(faults, first, stop, tag, reading.time)
     faults.serials[tag] = new_serial(faults) if kin < 0 else faults.serials[kin]
     faults.leads[tag], faults.unled[tag] = tag if kin < 0 else faults.leads[kin], 0
     faults.opened_at[tag], faults.raised[tag] = reading.time, faults.departure[tag]
@@ -228,10 +230,12 @@ def _open(faults: Faults, reading: Reading, tag: int, inputs: int) -> None:
 
 
 @compiled
-def _kin(faults: Faults, first: int, stop: int, onset: int, time: int) -> int:
-    """A tag of the latest open fault among these that began along with `onset`, or -1."""
-    serials, kin, latest = faults.serials, -1, 0
+def _kin(faults: Faults, first: int, stop: int, tag: int, time: int) -> int:
+    """Among these tags, one whose fault is still named for `tag`, or began along with it; else -1."""
+    serials, onset, kin, latest = faults.serials, faults.onsets[tag], -1, 0
     for j in range(first, stop):
+        if serials[j] and faults.leads[j] == tag:
+            return j
         if serials[j] and (kin < 0 or faults.opened_at[j] > latest):
             members = 0
             for other in range(first, stop):

@@ -56,6 +56,7 @@ class Reading(Packed):
     values: Vector  # as the models see them
     levels: Counts  # the address of an output's level model,
     places: Counts  # and its place there
+    blamed: Counts  # if the one-step model of the tag's section objects to the record: its suspect, else -1
     expected: Vector
     errors: Vector
     deviations: Vector  # σ

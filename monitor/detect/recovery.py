@@ -4,7 +4,7 @@ import math
 
 from monitor.detect import tuning
 from monitor.detect.evidence import Evidence, Reading
-from monitor.detect.faults import Faults
+from monitor.detect.faults import SOUND, Faults
 from monitor.detect.tuning import FAST, JUMP, LONG, NOISE, PEERS_LONG, PEERS_SHORT, SLOW, STEP
 from monitor.kernel.algebra import clip
 from monitor.kernel.compiler import compiled
@@ -65,8 +65,16 @@ def is_here(faults: Faults, reading: Reading, tag: int, is_input: bool, shows: b
 
 
 @compiled
-def has_recovered(faults: Faults, evidence: Evidence, tag: int, now: float, here: bool) -> bool:
-    calm = clip(1 - now, 1.0)
+def has_recovered(
+    faults: Faults, evidence: Evidence, reading: Reading, tag: int, now: float, here: bool
+) -> bool:
+    # While the residual variates are still off, for no other fault's sake, a lull is no recovery.
+    blamed = reading.blamed[tag]
+    is_unsettled = blamed >= 0 and (blamed == tag or faults.kinds[blamed] == SOUND)
+    calm = min(
+        clip(1 - now, 1.0),
+        0.0 if is_unsettled and faults.ages[tag] * evidence.hurry**2 < tuning.LULL else 1.0,
+    )
     faults.calm[tag] = max(faults.calm[tag] + (calm if here or calm < 0 else tuning.ELSEWHERE * calm), 0.0)
     least, each, most = tuning.CALM
     most = max(most / evidence.hurry, tuning.CALM_MOMENTS * evidence.moments[tag])

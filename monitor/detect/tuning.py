@@ -56,6 +56,7 @@ STICKING = 0.8  # of its size: the most that the slowest limit counts for, or a 
 SIZING = 32  # records after which that size only grows: what a large fault leaves behind must prove itself
 CALM = (8.0, 0.12, 60.0)  # calm records that end a fault: the least, more for each of its own, the most
 CALM_MOMENTS = 0.3  # the most is so many of the tag's independent moments, if that is more
+LULL = 1000  # records of a fault in which the one-step model can keep it open; later it may be out of date
 ELSEWHERE = 0.02  # what a calm record counts in a state or mode in which the fault has never shown
 CONFIRMED = 16  # records in a row that show a fault, and so that it shows in this state
 

@@ -135,10 +135,11 @@ class Learner:
         (model, conditions, level, peers), evidence = self.sections[place], self.evidence
         level_fit.refit(level, conditions, calibration.maturity(evidence, peers.outputs))
         has_learned_a_state = level.is_learning_a_state and not level.probation.any()
-        level.is_learning_a_state = bool(level.probation.any())
         if level.foreign or has_learned_a_state or level_fit.is_outgrown(level, conditions):
             section = Section(model, *level_fit.rederived(level, conditions), peers)
             self.sections = Sections((*self.sections[:place], section, *self.sections[place + 1 :]))
+            level = section.level
+        level.is_learning_a_state = bool(level.probation.any())
         if calibration.is_due(evidence, level.experience):
             calibration.set_pace(evidence, progress.pace)
             half_life, interval = (

@@ -38,11 +38,13 @@ def score_section(model: Model, scratch: Scratch, peers: Peers, values: Vector) 
 
 
 @compiled
-def teach_model(model: Model, scratch: Scratch, is_faulty: bool, decay: float, may_learn: bool) -> bool:
-    """Returns whether a refit is due."""
+def teach_model(
+    model: Model, scratch: Scratch, fault_age: int, hurry: float, decay: float, may_learn: bool
+) -> bool:
+    """`fault_age` is -1 unless a tag is at fault. Returns whether a refit is due."""
     hold(model, scratch, decay)
-    model.process_is_sound = not model.objections or not is_faulty
-    weigh_objections(model, scratch, is_faulty)
+    model.process_is_sound = not model.objections or fault_age < 0
+    weigh_objections(model, scratch, fault_age, int(hurry))
     if not may_learn:
         discard_held(model)
     return model.news >= 1 and not model.held_doubted

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from monitor.detect.evidence import evidence_at, reading_at
+from monitor.detect.evidence import Reading, evidence_at, reading_at
 from monitor.detect.faults import SOUND, Faults, faults_at, wishes_at
 from monitor.detect.peers import Peers, peers_at
 from monitor.detect.sensors import sensors_at, watch_limits, watch_sensors
@@ -65,6 +65,7 @@ STATE, SUSPECT, ALARM = range(3)  # columns of `marks`
 SCORE, FIRST_VARIATE, FIRST_EXPECTED = 0, 1, 7  # columns of `numbers`
 
 WARMING, SCORED, OFF, SKIPPED = (state.value for state in State)
+PLAINLY = 1.6  # the score from which the one-step model has a say in whether a fault is over
 PEAK_RECORDS = 100
 REVIVAL = 30  # readings in a row, of a tag that the warm-up lacked
 
@@ -220,7 +221,7 @@ def _monitor(bench: Bench, progress: Progress, parts: Counts, marks: Counts, num
     faults, directory = faults_at(parts[FAULTS]), directory_at(parts[SECTIONS])
     decay = rules.decay_per_record + rules.decay_per_microsecond * progress.elapsed
     may_learn = not (progress.held or _within(rules.excluded, progress.time))
-    events, numbers[SCORE] = directory.events, 0.0
+    events, hurry, numbers[SCORE] = directory.events, evidence_at(parts[EVIDENCE]).hurry, 0.0
 
     read_inputs(bench, parts)
     for s in range(len(events)):
@@ -236,9 +237,11 @@ def _monitor(bench: Bench, progress: Progress, parts: Counts, marks: Counts, num
             numbers[SCORE], marks[SUSPECT] = score, suspect
         if s == 0:
             write_variates(model, scratch, numbers[FIRST_VARIATE:])
-        is_faulty = _is_faulty(faults, peers)
-        read_section(bench, progress, parts, section, is_faulty)
-        events[s] = REFIT_DUE * teach_model(model, scratch, is_faulty, decay, may_learn)
+        fault_age = _note_objection(
+            faults, reading, peers, suspect if model.objections and score > PLAINLY else -1
+        )
+        read_section(bench, progress, parts, section, fault_age >= 0)
+        events[s] = REFIT_DUE * teach_model(model, scratch, fault_age, hurry, decay, may_learn)
 
     was_sound = not faults.departures
     judge_record(bench, progress, parts)
@@ -258,13 +261,15 @@ def _monitor(bench: Bench, progress: Progress, parts: Counts, marks: Counts, num
 
 
 @compiled
-def _is_faulty(faults: Faults, peers: Peers) -> bool:
-    found = False
-    if faults.departures:
-        for tags in (peers.inputs, peers.outputs):
-            for tag in tags:
-                found |= faults.kinds[tag] != SOUND
-    return found
+def _note_objection(faults: Faults, reading: Reading, peers: Peers, suspect: int) -> int:
+    """Returns the age of the section's latest fault, or -1."""
+    youngest = -1
+    for tags in (peers.inputs, peers.outputs):
+        for tag in tags:
+            reading.blamed[tag] = suspect
+            if faults.kinds[tag] != SOUND and not 0 <= youngest <= faults.ages[tag]:
+                youngest = faults.ages[tag]
+    return youngest
 
 
 @compiled

@@ -35,7 +35,8 @@ WEIGHT, DECAY = CHECKS, CHECKS + 1  # places in `held_notes`
 STRANGE_LEVERAGE = 5.0
 STRANGE_RUN = 5  # records for which inputs must stay far out before they are believed
 UNEASY, SUSPICIOUS, CERTAIN = 0.85, 20, 64  # of a check's limit; and two degrees of `unease`
-PATIENCE = 1000  # records; a change that lasts longer and is no fault is learned
+PATIENCE = 800  # records, or fewer slow ones; a change that lasts longer and is no fault is learned
+LONG_BEFORE = 200  # records
 SCALE_MEMORY = 3000.0
 
 
@@ -56,7 +57,7 @@ def doubt_held(model: Model) -> None:
 
 
 @compiled
-def weigh_objections(model: Model, scratch: Scratch, is_faulty: bool) -> None:
+def weigh_objections(model: Model, scratch: Scratch, fault_age: int, haste: int) -> None:
     """Keep a change from the model until it has had time to prove a fault, and for as long as it is one."""
     checks, limits = scratch.checks, model.alert_limits
     ratio = max(
@@ -67,9 +68,12 @@ def weigh_objections(model: Model, scratch: Scratch, is_faulty: bool) -> None:
         max(model.unease + (8 if ratio > 1 else 2 if ratio > UNEASY else -calming), 0), CERTAIN
     )
     model.objections = (
-        model.objections + 1 if model.unease == CERTAIN or (model.objections and model.unease) else 0
+        model.objections + haste if model.unease == CERTAIN or (model.objections and model.unease) else 0
     )
-    model.objections = min(model.objections, PATIENCE) if is_faulty else model.objections
+    # A fault that was there long before the objection is not what it is about.
+    is_about_fault = model.is_about_fault or fault_age < model.objections + LONG_BEFORE
+    model.is_about_fault = is_about_fault and fault_age >= 0 and model.objections > 0
+    model.objections = min(model.objections, PATIENCE) if model.is_about_fault else model.objections
     if 0 < model.objections <= PATIENCE:
         discard_held(model)
     elif not model.objections and model.unease >= SUSPICIOUS:

@@ -31,6 +31,7 @@ LEAST_WEIGHT = 50.0  # records, however long a gap or short the half-life
 LEAST_DOUBT = 0.2  # for a part that the output does not use, since new conditions may show that it should
 DERIVE_SHARE, DERIVE_SPACING = 0.4, 16_000  # of the experience, between derivations of z; records at the most
 OUTGROWN = 0.12  # by which share an input's scale must have changed; its centre, by twice that
+UPHEAVAL = 3.0  # where a new state changes the scales, the model loses so many times what its memory shows
 KEPT = 0.7  # of the weight, at each derivation
 
 
@@ -232,8 +233,9 @@ def carried_over(
     leverages = np.einsum("ij,ji->i", z, np.linalg.solve(scatter + 0.1 * _ridge(len(scatter)), weighed))
     lost = (before @ old.in_use - z @ level.in_use)[:, : len(old.typical)] / (1.1 - leverages[:, None])
     lost = np.sqrt(weighed[0] @ np.square(lost) / weighed[0].sum())
+    lost *= UPHEAVAL if old.foreign or old.is_learning_a_state else 1.0
     for typical in (level.typical, level.staged_typical):
-        np.maximum(typical, 2 * lost, out=typical)
+        np.maximum(typical, lost, out=typical)
     # The new features have yet to be learned, so the model gives up some of its certainty.
     _install(
         level, conditions, scatter * (max(KEPT * old.weight, LEAST_WEIGHT) / len(z)) + _ridge(len(scatter))

@@ -18,7 +18,7 @@ ERROR_FLOOR = 0.002  # past errors are nearly collinear with past outputs when o
 LARGEST_MA_ROOT = 0.98
 SHRINKAGE = 0.015
 LEVEL_FLOOR = 0.1  # inputs are judged by where they are, not by fine relations among them
-REFIT_SHARE = 0.25  # of the weight
+REFIT_SHARE, WANDERING_SHARE = 0.25, 0.1  # of the weight
 STAGING_RECORDS = 250.0
 SETTLED_WEIGHT = 4000.0  # from so many records, the lags themselves tell how firmly a level is held
 
@@ -53,7 +53,7 @@ def shift_tags(model: Model, offsets: Vector) -> None:
 def refit(model: Model, setpoints: Counts, half_life: float) -> None:
     if model.wanders and model.weight > max(SETTLED_WEIGHT, 2 * model.baseline_weight):
         model.wandering[:] = model.wanders = 0
-    model.news, model.refit_records = 0.0, REFIT_SHARE * model.weight
+    model.news, model.refit_records = 0.0, (WANDERING_SHARE if model.wanders else REFIT_SHARE) * model.weight
     if model.wanders:  # a plant that is known to creep is followed without delay
         stage(model)
     else:

@@ -65,6 +65,7 @@ class Model(Packed):
     held_discarded: int  # and so many do not count towards the limits either
     unease: int  # grows while a check objects
     objections: int  # records for which that has kept the model from learning
+    is_about_fault: int  # and will, until the fault ends
     strange_run: int
     random: int
     held: Matrix  # (HELD_BLOCKS · BLOCK, d)

@@ -90,6 +90,34 @@ def test_an_upset_that_outlasts_its_first_tag_goes_on_under_the_name_of_what_is_
     assert share(trial) >= 0.8
 
 
+def twins(plant, records):
+    """y3 and y4 are two sensors on one pipe, so the one-step model sees the least gap between them."""
+    rows = plant.run(records)
+    rows[:, 7] = rows[:, 6] + 1e-3 * plant.random.normal(size=records)
+    return rows
+
+
+def test_a_fault_that_comes_and_goes_is_one_alert_while_the_residual_variates_stay_off():
+    def trial(plant):
+        rows = twins(plant, ONSET + 700)
+        rows[ONSET:, 3] += 10 * (np.arange(700) % 200 < 100)
+        rows[ONSET:, 7] += 0.02
+        return story(plant.monitor().update_many(rows)) == [("process", "firing", "y0")]
+
+    assert share(trial, 15) >= 0.8
+
+
+def test_a_standing_fault_does_not_keep_a_later_harmless_change_from_being_learned():
+    def trial(plant):
+        rows = twins(plant, 16_000)
+        rows[:, 3] += np.clip(np.arange(16_000) / 1500 - 1, 0, 4)
+        rows[12_000:, 7] += 0.02
+        scores = plant.monitor(half_life=500).update_many(rows)
+        return scores.alarm[11_000:].all() and scores.outlier[-1000:].mean() < 0.1
+
+    assert share(trial, 9) >= 0.55
+
+
 def test_a_short_step_is_seen_on_a_tag_that_wanders_nearly_as_far():
     def trial(plant):
         rows = plant.run(6100)

@@ -236,7 +236,8 @@ def _kin(faults: Faults, first: int, stop: int, tag: int, time: int) -> int:
     for j in range(first, stop):
         if serials[j] and faults.leads[j] == tag:
             return j
-        if serials[j] and (kin < 0 or faults.opened_at[j] > latest):
+        is_alike = (faults.kinds[j], faults.kinds[tag]) != (DRIFT, PROCESS)  # a creep sets off no step
+        if serials[j] and is_alike and (kin < 0 or faults.opened_at[j] > latest):
             members = 0
             for other in range(first, stop):
                 members += serials[other] == serials[j]
@@ -292,6 +293,7 @@ def _raise_again(faults: Faults, evidence: Evidence, reading: Reading, tag: int)
             told = max(told, abs(faults.raised[j]) / faults.deviation[j])
             leads &= abs(faults.departure[j]) / faults.deviation[j] <= size
     is_sudden = abs(departure - faults.average[tag]) > 0.6 * abs(departure - faults.raised[tag])
+    is_sudden &= (reading.time - faults.steady_at[tag]) * evidence.hurry < 4 * tuning.TRACKING * faults.pace
     faults.swings[tag] |= departure * faults.raised[tag] < 0
     if faults.channels[tag] == NOISE:
         faults.size[tag], faults.channels[tag] = departure / reading.deviations[tag], FAST

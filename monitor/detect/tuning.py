@@ -49,7 +49,7 @@ REACH = 1.6  # an input is no news within so many times as far as it has gone an
 CREEP = (3.0, 40.0)  # drift: σ, and times how far the tag's level wanders by itself
 WANDER = 3.0  # times its swings both ways: as far as a level is taken to stay on one side by itself
 STEADY = 0.25  # σ of wander that do not count, since the start of a creep gives as much
-GRADUAL = 256  # records from onset to alert, beyond which a fault is a drift
+GRADUAL = 192  # records from onset to alert, beyond which a fault is a drift
 
 RELEASE = 0.42  # a record is calm under this share of the fault's size, or under the slowest limit
 STICKING = 0.8  # of its size: the most that the slowest limit counts for, or a marginal fault would flicker

@@ -18,6 +18,7 @@ from monitor.model.state import Scratch, model_at, scratch_at
 
 LEAP, LEAP_RECORDS = 8.0, 3  # standard deviations: an input that moves so far must stay, to be believed
 CATCHING_UP = 5  # records after a gap, beyond the longest dead time, in which the taps are wrong
+LONG_RUN = 40  # records between stops or gaps; with fewer, starting up is no exception, and is part of σ
 GUESSED = 2.0  # times the one-step model's uncertainty about a missing input, which leaves out its past
 LEAST_GUESSED = 0.1  # σ²: with more doubt from missing inputs, a record teaches an output nothing
 OUT_OF_DEPTH = 2.0  # times the room that outputs get while an input is at fault
@@ -34,13 +35,14 @@ def read_section(bench: Bench, progress: Progress, parts: Counts, section: Count
     )
     inputs, outputs, unlearned = peers.inputs, peers.outputs, lapses_at(parts[LAPSES]).unlearned
     is_sure = _observe(section, scratch, unlearned, progress.broken != 0, evidence.hurry)
-    predict(level, conditions_at(section[CONDITIONS]))
+    conditions = conditions_at(section[CONDITIONS])
+    predict(level, conditions)
     values, types = scratch.values[len(inputs) :], signals_at(parts[SIGNALS]).types
     linear, errors, deviation, doubt = level.linear, level.errors, level.deviation, level.doubt
     for j in range(len(outputs)):
         errors[j] = wrapped(values[j] - linear[j]) if types[outputs[j]] == ANGLE else values[j] - linear[j]
     _doubt_guesses(section, scratch, evidence, is_faulty)
-    doubt_errors(level, is_sure, evidence.hurry)
+    doubt_errors(level, is_sure, conditions.blind >= 0 and conditions.usual_run > LONG_RUN, evidence.hurry)
 
     depth, scores, sound = (
         1.0 if is_sure and not level.is_foreign else math.nan,
@@ -82,7 +84,8 @@ def _observe(section: Counts, scratch: Scratch, unlearned: Counts, is_broken: bo
             leaps[i] = leaps[i] + 1 if abs(value - conditions.taps[t]) * conditions.gain[t] > LEAP else 0
             believed[i] = math.nan if 0 < leaps[i] <= LEAP_RECORDS else value
             is_sure &= leaps[i] == 0
-    if is_broken and len(sources):
+    if is_broken:
+        conditions.usual_run += (min(conditions.run, 10 * LONG_RUN) - conditions.usual_run) / 10
         # In a stream that is broken all the time, the errors that follow are part of its σ.
         catching_up = int(CATCHING_UP / hurry) + len(conditions.past) - 3
         conditions.blind, conditions.run = min(catching_up, conditions.run // 3), 0

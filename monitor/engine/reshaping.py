@@ -101,7 +101,7 @@ def _level(before: Conditions, known: Level, inputs: Counts, outputs: Counts) ->
     )
     memory = before.memory[np.linspace(0, len(before.memory) - 1, len(conditions.memory)).astype(int)]
     conditions.memory[:, : len(kept)], conditions.taps[: len(kept)] = memory[:, kept], before.taps[kept]
-    conditions.seen, conditions.run = before.seen, before.run
+    conditions.seen, conditions.run, conditions.usual_run = before.seen, before.run, before.usual_run
     for source, tap in zip(conditions.sources[::-1], conditions.taps[::-1], strict=True):
         conditions.past[:, source] = tap
 

@@ -16,6 +16,7 @@ from monitor.detect.sensors import Sensors, learn_habits, new_sensors
 from monitor.detect.signals import Signals, new_signals
 from monitor.engine import baseline, samples, state
 from monitor.engine.alerts import Alert, Raised
+from monitor.engine.expecting import CATCHING_UP
 from monitor.engine.learner import Learner
 from monitor.engine.sections import Sections
 from monitor.engine.state import Progress, new_progress
@@ -134,8 +135,11 @@ class Stream:
         unknown = np.flatnonzero((learner.lapses.unlearned != 0) | (not self.sensors.known))
         conversion.recognise(self.signals, readings, unknown, stated_types(settings))
         learn_habits(self.sensors, conversion.without_codes(self.signals, readings), progress.time)
-        progress.broken |= sample.interrupted  # the taps have missed those records
-        learner.train(settings, progress, *self._recent(learner))
+        values, restarts = self._recent(learner)
+        progress.broken |= sample.interrupted | int(
+            restarts[-CATCHING_UP:].any()
+        )  # the taps have missed records
+        learner.train(settings, progress, values, restarts)
         return notices
 
     def _recent(self, learner: Learner) -> tuple[Matrix, Counts]:

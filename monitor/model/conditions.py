@@ -40,6 +40,7 @@ class Conditions(Packed):
     leaps: Counts  # (inputs) records for which it has been too far from its last value to be believed
     blind: int  # records until the taps have caught up with a gap
     run: int  # records since that gap
+    usual_run: float
 
     centre: Vector  # (taps)
     gain: Vector  # (taps) 1 / standard deviation
@@ -148,7 +149,7 @@ def features_of(conditions: Conditions, taps: Matrix) -> Matrix:
 def trace(conditions: Conditions, inputs: Matrix, chosen: Mask) -> Matrix:
     """Start again from these records, and give the taps of the `chosen` ones."""
     taps, conditions.seen = np.empty((int(chosen.sum()), len(conditions.taps))), 0
-    conditions.blind, conditions.run = 0, len(inputs)
+    conditions.blind, conditions.run, conditions.usual_run = 0, len(inputs), min(len(inputs), 200)
     _trace(conditions.address, np.ascontiguousarray(inputs), np.where(chosen, chosen.cumsum() - 1, -1), taps)
     return taps
 

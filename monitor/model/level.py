@@ -99,14 +99,19 @@ def predict(level: Level, conditions: Conditions) -> None:
 
 
 @compiled
-def doubt_errors(level: Level, is_sure: bool, hurry: float) -> None:
-    """In a state never met, such as a first stop, an error of any size is the model's to learn."""
+def doubt_errors(level: Level, is_sure: bool, is_starting: bool, hurry: float) -> None:
+    """In a state never met, such as a first stop, an error of any size is the model's to learn.
+
+    What went on in a stop or a gap is not known either, so the error that it leaves gets time to die away.
+    """
     unknown = level.is_foreign or level.leverage > max(LEAST_UNKNOWN, UNKNOWN * level.usual_leverage)
     unsettled, probation, doubt, deviation = level.unsettled, level.probation, level.doubt, level.deviation
     errors, rate = level.errors, hurry / SETTLING
     for j in range(len(unsettled)):
-        if is_sure and not math.isnan(errors[j]):
-            square = (errors[j] / deviation[j]) ** 2
+        square = (errors[j] / deviation[j]) ** 2
+        if is_starting and square > unsettled[j]:
+            unsettled[j] = min(square, (2 * GROSS) ** 2)
+        elif is_sure and not math.isnan(square):
             unsettled[j] += rate * ((square if probation[j] else 0.0) - unsettled[j])
             if unknown and doubt[j] > LEAST_DOUBTED:
                 unsettled[j] = max(unsettled[j], square)

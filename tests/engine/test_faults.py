@@ -110,12 +110,25 @@ def test_a_fault_that_comes_and_goes_is_one_alert_while_the_residual_variates_st
 def test_a_standing_fault_does_not_keep_a_later_harmless_change_from_being_learned():
     def trial(plant):
         rows = twins(plant, 16_000)
-        rows[:, 3] += np.clip(np.arange(16_000) / 1500 - 1, 0, 4)
+        rows[:, 3] += np.clip(np.arange(16_000) / 1300 - 1, 0, 6)
         rows[12_000:, 7] += 0.02
         scores = plant.monitor(half_life=500).update_many(rows)
         return scores.alarm[11_000:].all() and scores.outlier[-1000:].mean() < 0.1
 
     assert share(trial, 9) >= 0.55
+
+
+def test_a_step_is_a_fault_of_its_own_even_as_a_drift_is_raised():
+    def trial(plant):
+        rows = plant.run(5000)
+        rows[ONSET:, 3] += np.arange(4000) / 300
+        raised = fired(plant.monitor().update_many(rows), "drift")
+        if not raised:
+            return False
+        rows[(step := row_of(raised[-1]) + 10) :, 5] += 10
+        return story(plant.monitor().update_many(rows[: step + 50]))[-1] == ("process", "firing", "y2")
+
+    assert share(trial, 15) >= 0.8
 
 
 def test_a_short_step_is_seen_on_a_tag_that_wanders_nearly_as_far():

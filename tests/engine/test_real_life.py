@@ -87,6 +87,20 @@ def test_a_fault_outlives_stops_as_the_same_alert(off):
     assert share(trial, 24) >= 0.6  # measured: 0.85 unaided, and 1 with `off`
 
 
+@pytest.mark.parametrize("warmup", [1500, "2200s"], ids=["ends running", "ends in a stop"])
+def test_a_cold_start_gets_time_to_warm_but_a_fault_that_came_in_the_stop_is_found(warmup):
+    def trial(plant):
+        rows, running = plant.run(RECORDS), STEPS % 1000 >= 300
+        running[:2000] = True
+        rows[:, 3] -= 12 * np.exp(-(STEPS % 1000 - 300).clip(0) / 25) * (STEPS >= 2000)
+        rows[5100:, 4] += 8
+        rows[:, 0] *= running
+        scores = plant.monitor(off={"tag": "u0", "below": 25, "hold_off": 0}, warmup=warmup).update_many(rows)
+        return story(scores) == [("process", "firing", "y1")] and row_of(scores.alerts[0]) < 5450
+
+    assert share(trial, 15) >= 0.75
+
+
 def test_a_first_stop_is_not_blamed_on_the_plant():
     def trial(plant):
         rows, running = plant.run(RECORDS), (STEPS < 2000) | (STEPS % 1000 > 200)

@@ -22,6 +22,7 @@ SHAPES = {
     "ramps": (3, 0, 2),
     "faint steps": (1, 1 / 3, 1 / 3),
 }  # spans; first and last size
+LATE_RECORDS = 20_000
 SMOOTHING = 32  # records, for the detectors that have no alerts of their own
 
 
@@ -109,15 +110,19 @@ def standing(spans, tag, row):
     return [s for s in spans if s.tag == tag and s.kind in ("process", "drift") and s.first <= row < s.stop]
 
 
+def in_alert(spans, records):
+    marks = np.zeros(records, bool)
+    for span in spans:
+        marks[span.first : span.stop] |= span.kind != "sensor"
+    return marks
+
+
 def trial(plant, log, detector, seed):
     watch, warmup, random = detector(plant, log), plant["warmup"], np.random.default_rng(seed)
     untouched, usual = watch(log)
-    in_alert = np.zeros(len(log), bool)
-    for span in untouched:
-        in_alert[span.first : span.stop] |= span.kind != "sensor"
     months = (len(log) - warmup) * log.time.diff().median() / pd.Timedelta(days=30)
     figures = {
-        "time in alert, %": 100 * in_alert[warmup:].mean(),
+        "time in alert, %": 100 * in_alert(untouched, len(log))[warmup:].mean(),
         "alerts a month": sum(span.first >= warmup for span in untouched) / months,
     }
     delays, absorbed = [], []
@@ -145,6 +150,17 @@ def trial(plant, log, detector, seed):
     }
 
 
+def late_starts(plant, log):
+    """Time in alert when the untouched log is started at six other points, with the default warm-up."""
+    shares = {}
+    for share in np.arange(1, 7) / 10:
+        part = log[int(share * len(log)) :][:LATE_RECORDS].reset_index(drop=True)
+        shares[f"from {share:.0%}"] = (
+            100 * in_alert(ours(plant, part, cold=True)(part)[0], len(part))[500:].mean()
+        )
+    return shares
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -170,6 +186,8 @@ def main():
         print(
             f"\n{title}\n{pd.concat([table, table.agg(['median', 'mean'])]).round(1).to_string()}", flush=True
         )
+    late = pd.DataFrame({name: late_starts(plants[name], logs[name]) for name in plants}).T
+    print(f"\ntime in alert, %, started cold and late: median {late.stack().median():.1f}\n{late.round(1)}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy.signal import lfilter
 
 from benchmarks import daemon_speed, decode_speed, file_speed, growth_speed, page_speed
 from monitor import Monitor
@@ -34,27 +35,37 @@ def one_by_one(step):
     return work
 
 
-def ours(tags, records, change=lambda values: values, **keys):
+def one_unit(records, tags):
+    return *file_speed.tag_names(tags), np.concatenate(list(file_speed.plant(records, tags)))
+
+
+def ten_tag_units(records, tags):
+    """Each has two inputs and eight outputs, with first-order dynamics, and nothing to do with the others."""
+    random, units = np.random.default_rng(0), tags // 10
+    causes, effects = random.normal(size=(records, units, 2)), random.normal(size=(records, units, 8))
+    effects += np.einsum("rui,uio->ruo", causes, random.normal(size=(units, 2, 8)))
+    shocks = np.hstack((causes.reshape(records, -1), effects.reshape(records, -1)))
+    return *file_speed.tag_names(tags), (lfilter([1], [1, -0.6], shocks, axis=0) + 100).round(4)
+
+
+def ours(plant, change=lambda values: values, **keys):
     """Rates of `update_many` and `update`. `change` applies after the warm-up."""
-    inputs, outputs = file_speed.tag_names(tags)
-    values = np.concatenate(list(file_speed.plant(WARM + records, tags)))
-    later = change(values[WARM:])
-    dicts = [dict(zip(inputs + outputs, row, strict=True)) for row in later[: records // 5].tolist()]
-    many, single = (Monitor(inputs=inputs, outputs=outputs, **keys) for _ in range(2))
-    for unit in (many, single):
-        unit.update_many(values[:WARM])
-    return rate(many.update_many, later), rate(one_by_one(single.update), dicts)
+    inputs, outputs, values = plant
+    later, unit = change(values[WARM:]), Monitor(inputs=inputs, outputs=outputs, **keys)
+    last = len(later) // 10
+    unit.update_many(values[:WARM])
+    dicts = [dict(zip(inputs + outputs, row, strict=True)) for row in later[-last:].tolist()]
+    return rate(unit.update_many, later[:-last]), rate(one_by_one(unit.update), dicts)
 
 
-def peers(tags, records):
+def peers(values):
     from pysad.models import LODA
     from river.covariance import EmpiricalPrecision
 
-    values = np.concatenate(list(file_speed.plant(WARM + records, tags)))
-    dicts = [dict(enumerate(row)) for row in values.tolist()]
-    for step, given in ((LODA().fit_score_partial, values), (EmpiricalPrecision().update, dicts)):
-        one_by_one(step)(given[:WARM])
-        yield rate(one_by_one(step), given[WARM:])
+    dicts = [dict(enumerate(row)) for row in values[: 10 + 200_000 // values.shape[1]].tolist()]
+    for step, given in ((LODA().fit_score_partial, values[:10_000]), (EmpiricalPrecision().update, dicts)):
+        one_by_one(step)(given[:10])
+        yield rate(one_by_one(step), given[10:])
 
 
 def library():
@@ -64,18 +75,18 @@ def library():
     def biased(values):
         return values + 10 * (np.arange(values.shape[1]) == values.shape[1] - 1)
 
-    for tags, records in ((52, 200_000), (5, 500_000), (200, 40_000), (500, 15_000)):
-        (many, single), (loda, river) = ours(tags, records), peers(tags, records // 20)
-        yield f"{tags} tags: update_many, records per CPU second", many
-        yield f"{tags} tags: update", single
-        yield f"{tags} tags: pysad LODA", loda
-        yield f"{tags} tags: river EmpiricalPrecision", river
-        yield f"{tags} tags: update_many / LODA", many / loda
-        yield f"{tags} tags: update_many / river", many / river
-        yield f"{tags} tags: update / LODA", single / loda
-    yield "52 tags, 5% missing: update_many", ours(52, 100_000, holed)[0]
-    yield "52 tags, in alarm: update_many", ours(52, 100_000, biased)[0]
-    yield "52 tags, order 2, 2, 1: update_many", ours(52, 50_000, order={"ar": 2, "x": 2, "ma": 1})[0]
+    sizes = [(ten_tag_units, tags, 500_000 if tags == 10 else 50_000) for tags in (10, 50, 200, 500, 1000)]
+    for build, tags, records in (*sizes, (one_unit, 52, 200_000)):
+        plant, name = build(WARM + records, tags), f"{tags} tags, {build.__name__}"
+        (many, single), (loda, river) = ours(plant), peers(plant[2])
+        yield f"{name}: update_many, records per CPU second", many
+        yield f"{name}: update", single
+        yield f"{name}: pysad LODA", loda
+        yield f"{name}: river EmpiricalPrecision", river
+    plant = one_unit(WARM + 100_000, 52)
+    yield "52 tags, 5% missing: update_many", ours(plant, holed)[0]
+    yield "52 tags, in alarm: update_many", ours(plant, biased)[0]
+    yield "52 tags, order 2, 2, 1: update_many", ours(plant, order={"ar": 2, "x": 2, "ma": 1})[0]
 
 
 def start():

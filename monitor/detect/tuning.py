@@ -19,7 +19,7 @@ CHANNELS = (
     Channel(7, 3.8, 7.5),  # the error itself, at four time scales
     Channel(32, 2.2, 7.0),
     Channel(128, 1.8, 7.0),
-    Channel(512, 1.5, 4.0),
+    Channel(384, 1.5, 4.0),
     Channel(7, 3.0, 7.0),  # the error less its recent level: a short event on a tag that wanders
     Channel(1, 3.0, 8.0),  # how far all of the last few errors are from those just before them
     Channel(12, 1.2, 9.0),  # the change from record to record, beyond the usual: noise and oscillation

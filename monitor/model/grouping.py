@@ -21,11 +21,17 @@ CLIP = 4.0  # standard deviations, so that one spike shared by chance makes no r
 
 def groups_of(values: Matrix, inputs: int, outputs: Counts) -> list[Counts]:
     """Each group's inputs and then its share of `outputs`, as columns of `values`. The largest is first."""
+    whole = np.concatenate((np.arange(inputs), outputs))
     if values.shape[1] <= WIDE:
-        return [np.concatenate((np.arange(inputs), outputs))]
+        return [whole]
     changes = _changes(interpolated(values))
-    groups = sorted(_clusters([each[:, outputs] for each in changes]), key=len, reverse=True)
-    return [np.concatenate((_causes(changes, inputs, outputs[group]), outputs[group])) for group in groups]
+    clusters = sorted(_clusters([each[:, outputs] for each in changes]), key=len, reverse=True)
+    causes = [_causes(changes, inputs, outputs[own]) for own in clusters]
+    if len(idle := np.setdiff1d(np.arange(inputs), np.concatenate(causes))) <= FEW_INPUTS:
+        causes = [np.union1d(each, idle) for each in causes]  # they may have rested, and could act on any
+    groups = [np.concatenate((each, outputs[own])) for each, own in zip(causes, clusters, strict=True)]
+    # Where every output answers to most inputs, groups would only repeat each other's work.
+    return groups if sum(len(group) ** 2 for group in groups) < len(whole) ** 2 / 2 else [whole]
 
 
 def _changes(values: Matrix) -> list[Matrix]:

@@ -49,6 +49,12 @@ def test_each_output_is_modelled_with_its_own_unit_and_few_others():
     assert np.mean(whole) > 0.9 and np.mean(foreign) < 0.15
 
 
+def test_a_plant_in_which_all_acts_on_all_stays_one_model():
+    plant = Plant(0, inputs=30, outputs=40)
+    (monitor := plant.monitor()).update_many(plant.run(501))
+    assert {len(row) for row in monitor.describe().residual_covariance.values()} == {40}
+
+
 def test_a_sound_site_is_quiet_and_keeps_its_outlier_rate():
     runs = [site.feed(site.monitor()) for site in (Site(seed, 4000) for seed in seeds(9))]
     assert 0.005 < np.mean([outlier_rate(scores) for scores in runs]) < 0.02
@@ -68,6 +74,17 @@ def test_faults_in_two_units_are_named_sized_and_accepted_one_by_one():
         return "7.y2" in scores.suspect[ONSET : ONSET + 5] and not site.feed(monitor, ONSET + 600).alerts
 
     assert share(trial, ONSET + 900) >= 0.7
+
+
+def test_an_input_that_rested_in_the_warmup_may_move_its_unit_later():
+    def trial(site):
+        site.inputs.append("3.u2")
+        site.columns["3.u2"] = 20.0 + 5 * (np.arange(ONSET + 1000) > ONSET)
+        for tag in ("3.y0", "3.y4"):
+            site.columns[tag] += 4 * site.columns["3.u2"]
+        return not site.feed(site.monitor()).alerts
+
+    assert share(trial, ONSET + 1000) >= 0.7
 
 
 def test_an_upset_of_the_whole_site_is_one_alert():

@@ -148,7 +148,8 @@ async def fleet(broker, folder, streams=10_000, rounds=150):
     )
     await fill(kafka, source, streams)
     with Running(config) as daemon:
-        await daemon.consumed(streams)
+        await daemon.ready()
+        await caught_up(kafka)
         many = await rate(kafka, [daemon], source, streams * rounds)
         memory, snapshots = memory_mib(daemon), daemon.metric("monitor_snapshots_total") - streams
     await asyncio.sleep(settings.kafka.session_timeout.total_seconds())  # for the group to miss it
@@ -202,7 +203,8 @@ async def latency(broker, folder, seconds=40, units=200, steps_a_second=50):
             await asyncio.gather(asyncio.to_thread(daemon.get, "/metrics"), asyncio.sleep(1))
 
     with Running(write_config(folder, kafka=kafka)) as daemon:
-        await daemon.consumed(600 * units)
+        await daemon.ready()
+        await caught_up(kafka)
         options = {"bootstrap_servers": broker.address, "isolation_level": "read_committed"}
         async with AIOKafkaConsumer(kafka["alerts_topic"], **options) as reader:
             started, before = time.monotonic() + 0.5, cpu_seconds(daemon)
@@ -236,7 +238,8 @@ async def warmups(broker, folder, streams=1000):
         faulty.append((0, b"faulty", json.dumps(record | {"stream": "faulty"}).encode()))
     await fill(kafka, source, streams)
     with Running(config) as daemon:
-        await daemon.consumed(streams)
+        await daemon.ready()
+        await caught_up(kafka)
         options = {"bootstrap_servers": broker.address, "isolation_level": "read_committed"}
         async with AIOKafkaConsumer(kafka["alerts_topic"], auto_offset_reset="earliest", **options) as reader:
             await fill(kafka, chain(islice(source, streams), faulty), streams + len(faulty))

@@ -209,6 +209,20 @@ def test_a_young_model_does_not_learn_a_ramp_either(records_a_sigma):
     assert share(trial, 20) >= 0.75
 
 
+def test_a_creep_does_not_widen_its_own_limits():
+    def tolerance(plant, rows):
+        (unit := plant.monitor()).update_many(rows)
+        return unit.status().tags[4].tolerance
+
+    ratios = []
+    for plant in plants(18):
+        rows = plant.run(ONSET + 3000)
+        usual = tolerance(plant, rows)
+        rows[ONSET:, 4] += np.arange(3000) / 700
+        ratios.append(tolerance(plant, rows) / usual)
+    assert np.quantile(ratios, 0.7) < 1.35
+
+
 def test_harmless_ageing_raises_nothing():
     def trial(plant):
         rows = plant.run(ONSET + 25_000)

@@ -11,7 +11,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python $(COMPILE)
-	$(BIN)/pytest -n 3
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3  # idle BLAS threads spin in each process that a test starts
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -15,7 +15,8 @@ FEW_INPUTS = 8  # so many go to every group, whether or not they have yet shown 
 LEAST_OUTPUTS, MOST_OUTPUTS = 6, 32  # in a group: fewer look for a home, and more cost their square
 STRAYS = 12  # outputs that are related to none share a model, which is cheaper than one each
 SPANS, LEAST_CHANGES, MOST_CHANGES = (1, 4, 16, 64), 16, 1000
-RELATED, CERTAIN = 3.0, 4.5  # z-scores: the mean between two halves of a group, and that of one input
+RELATED, CERTAIN = 3.0, 4.5  # z-scores: the mean between two halves of a group, and that of one pair
+LIKELY = 4.2  # that of an input, since one too many costs little
 CLIP = 4.0  # standard deviations, so that one spike shared by chance makes no relation
 
 
@@ -107,7 +108,7 @@ def _select(causes: Matrix, effects: Matrix, chosen: list[int]) -> None:
             scores = _z_scores(products / np.sqrt(np.outer(lengths, left)), count - rank)
             pooled = np.sqrt(2 * np.square(scores).sum(axis=1)) - np.sqrt(2 * outputs - 1)
             merits = np.maximum(scores.max(axis=1), pooled) * (lengths > 1e-6)
-            if merits.max() < CERTAIN:
+            if merits.max() < LIKELY:
                 return
             chosen.append(int(merits.argmax()))
         # One more row of Cholesky's factor.

@@ -173,7 +173,7 @@ async def fleet(broker, folder, streams=10_000, rounds=150):
 
 
 async def latency(broker, folder, seconds=40, units=200, steps_a_second=50):
-    """From a record's due time until its alert is read, at 10,000 records/s with a scrape each second."""
+    """From a record's due time until its alert is read, with a scrape each second."""
     kafka, columns = await kafka_section(broker, 4, scores_topic=None), plant.Plant(units)
 
     def step():
@@ -222,6 +222,10 @@ async def latency(broker, folder, seconds=40, units=200, steps_a_second=50):
         "worst, ms": worst,
         "cores used": load,
     }
+
+
+async def light_latency(broker, folder):
+    return await latency(broker, folder, steps_a_second=5)
 
 
 async def warmups(broker, folder, streams=1000):
@@ -285,7 +289,9 @@ async def stalls(broker, folder, tags=500):
     return {"slowest /healthz, ms": 1000 * max(waits), "times dropped from the group": rejoins}
 
 
-MEASURES = {each.__name__: each for each in (throughput, fleet, latency, warmups, scale_out, stalls)}
+MEASURES = {
+    each.__name__: each for each in (throughput, fleet, latency, light_latency, warmups, scale_out, stalls)
+}
 
 
 def measure(names=MEASURES, peer_python=sys.executable):

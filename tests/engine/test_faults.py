@@ -223,6 +223,22 @@ def test_a_creep_does_not_widen_its_own_limits():
     assert np.quantile(ratios, 0.7) < 1.35
 
 
+def test_a_drift_is_told_at_its_full_size_and_its_repair_ends_it():
+    def trial(plant):
+        rows, wear = plant.run(15_000), np.clip(np.arange(15_000) / 1500 - 2, 0, None)
+        truth = rows[:, 4].copy()
+        rows[:14_000, 4] += wear[:14_000]
+        scores = plant.monitor().update_many(rows, expected=True)
+        if not scores.alerts:
+            return False
+        row = row_of(first := scores.alerts[0])
+        followed = (scores.expected[:, 4] - truth)[row : row + 500].mean()
+        is_told = first.tags[0].departure == pytest.approx(wear[row], rel=0.4)
+        return is_told and abs(followed) < wear[row] / 4 and not scores.alarm[-1]
+
+    assert share(trial, 21) >= 0.6
+
+
 def test_harmless_ageing_raises_nothing():
     def trial(plant):
         rows = plant.run(ONSET + 25_000)

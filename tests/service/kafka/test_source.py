@@ -108,9 +108,9 @@ async def test_a_seed_starts_a_stream_warm_and_is_used_up(broker, tmp_path, runn
     assert (await broker.read(f"{kafka['group_id']}.seeds"))[-1].value is None
 
 
-async def test_a_model_of_500_tags_survives_a_restart(broker, tmp_path, running):
-    tags = [f"t{number}" for number in range(500)]
-    rows = np.random.default_rng(0).normal(size=(620, 500)).tolist()
+async def test_a_model_larger_than_a_kafka_message_survives_a_restart(broker, tmp_path, running):
+    tags = [f"t{number}" for number in range(800)]
+    rows = np.random.default_rng(0).normal(size=(620, len(tags))).tolist()
     messages = [
         (b"wide", json.dumps({"time": 1.7e9 + n} | dict(zip(tags, row, strict=True))).encode())
         for n, row in enumerate(rows)

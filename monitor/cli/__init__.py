@@ -1,13 +1,17 @@
 """Argument parsing and terminal output. Commands import their heavy libraries when they run."""
 
 import io
+import os
+import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from monitor.cli import baseline, check, demo, fit, init, replay, run, status
 from monitor.errors import MonitorError
+from monitor.service.compiling import is_compiling
 
 app = typer.Typer(
     help="Learn what a plant's measurements should read, and alert when they depart from it.",
@@ -50,8 +54,15 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it has a code page without σ
         sys.stdout.reconfigure(errors="backslashreplace")
+    with suppress(ValueError):  # off the main thread
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # which removes drafts
     try:
         app(prog_name="monitor")
     except MonitorError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except SystemExit as ending:
+        if is_compiling():  # an ordinary exit would free LLVM's memory under it
+            sys.stdout.flush()
+            os._exit(int(ending.code or 0))
+        raise

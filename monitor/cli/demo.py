@@ -1,6 +1,7 @@
 import os
 import secrets
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -29,8 +30,7 @@ def demo(
     ] = None,
 ) -> None:
     """Run the daemon on a simulated plant that develops faults. Needs no broker and no config."""
-    from monitor.engine.fleet import prepare
-    from monitor.engine.loading import COMPILING
+    from monitor.service.compiling import load_engine
     from monitor.service.demo import run_demo
 
     token = secrets.token_hex(8)
@@ -40,5 +40,5 @@ def demo(
 
     if records is None and sys.stdout.isatty():  # the log shows each alert in words, which reads better
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    prepare(lambda: print(COMPILING, file=sys.stderr))  # first, so that the guide's times hold
+    load_engine(partial(print, file=sys.stderr))  # first, so that the guide's times hold
     run_demo(records, listen, token, announce)

@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
@@ -68,11 +69,10 @@ def replay(
 
     from monitor.cli.progress import watched
     from monitor.cli.replay_text import describe
-    from monitor.engine.fleet import prepare
-    from monitor.engine.loading import COMPILING
     from monitor.replay import job
+    from monitor.service.compiling import load_engine
 
-    prepare(lambda: print(COMPILING, file=sys.stderr))
+    load_engine(partial(print, file=sys.stderr))
     gc.freeze()  # or the collector would search the compiler's many objects again and again
     with watched(data) as journal:
         outputs = job.Outputs(scores, alerts, report, expected)

@@ -9,16 +9,16 @@ import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
+from typing import Any
 
 from yarl import URL
 
 from monitor.config.settings import Settings
-from monitor.engine.fleet import prepare
-from monitor.engine.loading import COMPILING
 from monitor.errors import MonitorError
 from monitor.formats.documents import MAX_MESSAGE_BYTES
 from monitor.formats.messages import Decoder
 from monitor.service import logs
+from monitor.service.compiling import start_loading
 from monitor.service.daemon import Connector, Daemon
 from monitor.service.keeping import keeping
 from monitor.service.local import source as local
@@ -95,7 +95,8 @@ async def serve(
         await stack.enter_async_context(keeping(daemon, daemon.history, instances, daemon.work))
         announce(url := await _listen(stack, daemon, instances, router))
         router.link_to(URL(url).port or 0)
-        await asyncio.to_thread(prepare, lambda: log.info(COMPILING))
+        if not await _load_engine(daemon):
+            return
         daemon.beat()
         tasks = [asyncio.create_task(daemon.run(connect)), asyncio.create_task(router.run())]
         if settings.kafka:
@@ -121,6 +122,23 @@ async def _listen(stack: AsyncExitStack, daemon: Daemon, instances: Instances, r
     log.warning("%s is taken, so a free port is used; set http.listen to choose one", settings.http.listen)
     moved = settings.model_copy(update={"http": settings.http.on_port(0)})
     return await stack.enter_async_context(server.serve(moved, daemon, instances, router))
+
+
+async def _load_engine(daemon: Daemon) -> bool:
+    """False if it is told to stop first."""
+    loaded, stopped = (
+        asyncio.wrap_future(start_loading(log.info)),
+        asyncio.create_task(daemon.stopping.wait()),
+    )
+    try:
+        either: list[asyncio.Future[Any]] = [loaded, stopped]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if is_loaded := loaded.done():
+            loaded.result()
+        return is_loaded
+    finally:
+        loaded.cancel()
+        stopped.cancel()
 
 
 async def _grace(daemon: Daemon) -> None:

@@ -9,12 +9,11 @@ from typing import Any
 from monitor.config.files import FileSettings
 from monitor.config.models import ModelSettings
 from monitor.config.settings import Settings
-from monitor.engine.fleet import prepare
-from monitor.engine.loading import COMPILING
 from monitor.errors import InputError
 from monitor.formats.tables import Journal
 from monitor.formats.tables.journal import quiet
 from monitor.formats.tables.opening import MessageFile, opener
+from monitor.service.compiling import load_engine
 from monitor.setup.choice import ModelPlan, plan_models
 from monitor.setup.excerpt import Log, read_excerpt
 from monitor.setup.guessing import with_guesses
@@ -69,7 +68,7 @@ def _try(
         return plan, f"it has more than {MOST_TAGS} tags"
     if not logs or len(logs[0].times) < plan.warmup.rows + LEAST_ROWS:
         return plan, "too few records follow the warm-up"
-    prepare(lambda: journal.warn(COMPILING))
+    load_engine(journal.warn)
     if (trial := run_trial(model_of(plan), logs)) is None:
         return plan, "the warm-up never ended"
     plan, trial = revised(plan, trial, logs, lambda plan: run_trial(model_of(plan), logs))

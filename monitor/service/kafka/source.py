@@ -19,10 +19,10 @@ from monitor.service.daemon import Daemon, OutageError
 from monitor.service.kafka import clients, topics
 from monitor.service.kafka.cluster import Watch, watched
 from monitor.service.kafka.control import Control
+from monitor.service.kafka.growth import complete_directory
 from monitor.service.kafka.member import Fetched, Member, join
 from monitor.service.kafka.partition import Partition
 from monitor.service.kafka.registry import Registry
-from monitor.service.kafka.state import complete_directory
 from monitor.service.kafka.topics import Survey
 from monitor.service.kafka.transaction import TooLargeError
 from monitor.service.shards.commit import Checkpoint, Commit
@@ -67,7 +67,7 @@ class KafkaConnector:
                 following = asyncio.create_task(control.follow())
                 stack.callback(following.cancel)
                 if survey.outgrown:
-                    await complete_directory(kafka, survey, control, daemon.beat)
+                    await complete_directory(kafka, survey, control, daemon, self._registry)
                     async with clients.admin(kafka) as admin:
                         await topics.grow(admin, survey.outgrown)
                 member = await stack.enter_async_context(join(kafka))
@@ -184,6 +184,8 @@ class KafkaSource:
         if partition is None or partition.where in self._failures:
             return False
         try:
+            if commit.directory:  # if the topic has grown unnoticed, a new stream may have begun elsewhere
+                await self._watch.look()
             await partition.commit(commit)
         except clients.RETRIABLE as error:
             self._totals.commit_failures += 1

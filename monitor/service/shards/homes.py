@@ -5,7 +5,10 @@ Every instance reads one directory, whose entries change in the same commits as 
 1. A partition that takes on a stream enters itself as its `Home`. If two do so at once, the later stands.
 2. A partition that meets another's stream stops at that record, and enters a `Want`.
 3. The home reads what it still has of the stream. Then it puts the stream's state into the entry and names
-   the new home, or it refuses: the stream still arrives there, and the topic has not changed.
+   the new home, or it refuses: the topic has not changed, and the stream arrives in both places.
+
+A producer may learn of new partitions minutes after the daemon, so a live record on another partition is
+taken for a move. Only a stream that keeps coming back to a partition is split.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -38,6 +41,7 @@ class Home(msgspec.Struct, frozen=True, array_like=True):
     serial: int = 0  # counts the entry's changes
     barred_until: float = 0.0
     luggage: Stored | None = None  # the stream's state, until its new home has stored it
+    moves: tuple[Place, ...] = ()  # where it has been handed under this layout
 
 
 class Want(msgspec.Struct, frozen=True, array_like=True):
@@ -129,7 +133,11 @@ class Residence:
         return list(dict.fromkeys(changed))
 
     def enter(self, stream: str, now: float) -> None:
-        self._write(stream, Home(self._place, self._directory.layouts[self._place[0]], now))
+        if (home := self.home(stream)) and self.whose(stream) == "ours":
+            home = msgspec.structs.replace(home, since=now, luggage=None)
+        else:
+            home = Home(self._place, self._directory.layouts[self._place[0]], now)
+        self._write(stream, home)
 
     def leave(self, stream: str) -> None:
         self._written.pop(stream, None)
@@ -165,8 +173,8 @@ class Residence:
         home = self.home(stream)
         if home is None or home.serial != want.serial or stream in self._written or home.luggage:
             return None
-        # In a backlog from before the stream was entered, the topic may have been laid out otherwise.
-        follows_on = want.sent < home.since and last_time <= want.time
+        is_backlog = want.sent < home.since  # in which the topic may have been laid out otherwise
+        follows_on = last_time <= want.time if is_backlog else want.place not in home.moves
         if not (self._stale(home) or follows_on or heard >= SETTLED):
             return "stay"
         if position >= end:
@@ -187,7 +195,10 @@ class Residence:
 
     def hand_over(self, stream: str, want: Want, luggage: Stored | None, now: float) -> None:
         layout = self._directory.layouts.get(want.place[0], Partitioning("", 0))
-        self._write(stream, Home(want.place, layout, now, luggage=luggage))
+        home = self.home(stream)
+        earlier = home.moves if home and not self._stale(home) else ()
+        moves = tuple(dict.fromkeys((*earlier, want.place)))
+        self._write(stream, Home(want.place, layout, now, luggage=luggage, moves=moves))
         self.writes[WANT + stream] = None
 
     def _write(self, stream: str, home: Home) -> None:

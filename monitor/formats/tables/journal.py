@@ -9,7 +9,7 @@ from pathlib import Path
 _LOG = logging.getLogger(__name__)
 SHOWN_LINES = 20  # for each reason
 _SHOWN_TEXTS = 5
-_MAX_TEXTS = 1000
+_MAX_TEXTS, _MAX_TAGS = 1000, 100_000
 
 
 class Journal:
@@ -25,9 +25,10 @@ class Journal:
         self.rejected: Counter[str] = Counter()  # whole lines, by reason
         self.dropped: Counter[str] = Counter()  # single values, by reason
         self._texts: Counter[str] = Counter()
+        self._other_tags: Counter[str] = Counter()
         self._noted: set[str] = set()
         self._notices = 0
-        self.mentions_values = True  # whether to warn of text for numbers, and of tags without any
+        self.mentions_values = True  # whether to warn of text for numbers, and of tags unused or without any
 
     def advance(self, path: Path, share: float) -> None:
         if self.cancelled:
@@ -59,13 +60,24 @@ class Journal:
         if len(self._texts) > _MAX_TEXTS:
             self._texts = Counter(dict(self._texts.most_common(_MAX_TEXTS // 2)))
 
+    def count_other_tags(self, tags: list[str]) -> None:
+        """Rows of a long table whose tag no model names."""
+        self.dropped["other_tags"] += len(tags)
+        self._other_tags.update(tags)
+        if len(self._other_tags) > _MAX_TAGS:
+            self._other_tags = Counter(dict(self._other_tags.most_common(_MAX_TAGS // 2)))
+
     def close(self) -> None:
+        if self._other_tags and self.mentions_values:
+            rarest = self._other_tags.most_common()[::-1]  # a damaged name is a rare one
+            self.warn(f"rows of tags that no model names were not used: {_listed(rarest)}")
         if self._texts and self.mentions_values:
-            commonest = [
-                f"{text[:40]!r} ({count:,})" for text, count in self._texts.most_common(_SHOWN_TEXTS)
-            ]
-            others = " and others" * (len(self._texts) > _SHOWN_TEXTS)
-            self.warn(f"text in place of a number was read as missing: {', '.join(commonest)}{others}")
+            self.warn(f"text in place of a number was read as missing: {_listed(self._texts.most_common())}")
+
+
+def _listed(counts: list[tuple[str, int]]) -> str:
+    first = ", ".join(f"{text[:40]!r} ({count:,})" for text, count in counts[:_SHOWN_TEXTS])
+    return first + " and others" * (len(counts) > _SHOWN_TEXTS)
 
 
 def quiet() -> Journal:

@@ -73,6 +73,8 @@ class LongReader(TableReader):
                 rows = np.flatnonzero(models == model)
                 yield from self._samples_beside(model, block, rows, streams, times)
                 columns = np.fromiter(map(self._columns[model].__getitem__, take(tags, rows)), np.int64)
+                if (others := rows[columns == _UNUSED]).size:
+                    self._journal.count_other_tags(take(tags, others))
                 rows, columns = rows[columns != _UNUSED], columns[columns != _UNUSED]
                 modes = self._modes(model, block, rows)
                 if (reports := np.flatnonzero((columns == MODE_ONLY) & ~bad[rows])).size:

@@ -15,6 +15,7 @@ from monitor.config.settings import Settings
 from monitor.engine.records import Batch, Rows, Samples
 from monitor.errors import InputError
 from monitor.formats.messages import Decoder
+from monitor.formats.streams import DEFAULT_STREAM
 from monitor.formats.tables.columns import find_roles, holds_stamps
 from monitor.formats.tables.journal import Journal, quiet
 from monitor.formats.tables.jsonlines import decode_lines, read_lines
@@ -47,12 +48,15 @@ def read_batches(
         # Every header is checked before the first row is read.
         sources = [_source(open_file(path), tags, reading) for path in paths]
         filled: dict[int, NDArray[np.bool_]] = {}  # by model, the columns that have had a number
+        streams: set[str] = set()
         for batch in _read(sources, reading):
             if len(batch.times):
+                streams.update(batch.streams)
                 width = len(settings.models[batch.model].columns)
                 _mark(filled.setdefault(batch.model, np.zeros(width, np.bool_)), batch)
                 yield batch
         reading.journal.close()
+        _check_streams(streams, reading.journal)
         _check_tags(filled, sources, reading)
     if not filled:
         files = paths[0] if len(paths) == 1 else f"the {len(paths)} files"
@@ -115,6 +119,17 @@ def _mark(filled: NDArray[np.bool_], batch: Batch) -> None:
         filled |= ~np.isnan(batch.values).all(axis=0)
     else:
         filled[batch.columns[~np.isnan(batch.values) & (batch.columns >= 0)]] = True
+
+
+def _check_streams(streams: set[str], journal: Journal) -> None:
+    """Names are kept as they are, since the daemon must meet the same ones."""
+    if DEFAULT_STREAM in streams and len(streams) > 1:
+        journal.notice(f"records that name no stream are modelled apart, as {DEFAULT_STREAM!r}")
+    for _, alike in groupby(sorted(streams, key=fold), fold):
+        if len(names := sorted(alike)) > 1:
+            journal.notice(
+                f"the streams {' and '.join(map(ascii, names))} look alike, but are modelled apart"
+            )
 
 
 def _check_tags(filled: dict[int, NDArray[np.bool_]], sources: list[FileReader], reading: ReadingRun) -> None:

@@ -140,6 +140,25 @@ def test_long_tables_come_out_in_time_order(tmp_path, small_chunks):
     assert samples(read(save(tmp_path, WIDE), settings)) == expected
 
 
+@pytest.mark.parametrize("damaged", ["**a**", "a\tmore", "\x1b[32ma", ""])
+def test_a_row_with_a_damaged_tag_is_counted_and_named(tmp_path, damaged):
+    others = "".join(f"{time},other-{tag},1\n" for time in (1, 2) for tag in range(9))
+    path = save(tmp_path, f"time,tag,value\n1,a,5\n{others}2,{damaged},6\n3,a,7\n")
+    result = read(path, settings_for(["a"], PERIOD))
+    assert (result.values, result.journal.dropped) == ([5, 7], {"other_tags": 19})
+    assert f"were not used: {damaged!r} (1), " in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("stray", "words"),
+    [("unit\xa01", "'unit 1' and 'unit\\xa01' look alike"), ("Unit 1", "look alike"), ("", "name no stream")],
+)
+def test_a_stream_that_a_damaged_name_splits_is_named(tmp_path, stray, words):
+    path = save(tmp_path, f"time,stream,a,b\n1,unit 1,5,6\n2,{stray},5,6\n3,unit 2,5,6\n")
+    (warning,) = read(path).warnings
+    assert words in warning
+
+
 def test_a_long_table_needs_a_period(tmp_path):
     with pytest.raises(InputError, match="needs a 'period'"):
         read(save(tmp_path, "time,tag,value\n1,a,2\n1,b,3\n"))

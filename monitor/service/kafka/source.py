@@ -149,7 +149,7 @@ class KafkaSource:
     def _deliver(
         self, partition: Partition, fetched: Fetched | None, wants: list[tuple[str, Want, int]]
     ) -> Delivery:
-        shard, control = partition.shard, self._control
+        shard, control, seeds = partition.shard, self._control, self._control.seeds.values
         if fetched:
             partition.unread = [*partition.unread, *fetched.records] if partition.unread else fetched.records
             partition.fetched_to = fetched.position
@@ -157,10 +157,8 @@ class KafkaSource:
                 self._totals.lag[partition.where] = fetched.lag + len(partition.unread) - len(fetched.records)
         listening, commands = bool(fetched and fetched.listening), control.commands.since(shard.next_command)
         if self._registry and not self._registry.is_ready_for(partition.unread):
-            return Delivery(shard, [], shard.position, commands=commands, wants=wants)
-        return Delivery(
-            shard, partition.unread, partition.fetched_to, listening, commands, control.seeds.values, wants
-        )
+            return Delivery(shard, [], shard.position, commands=commands, seeds=seeds, wants=wants)
+        return Delivery(shard, partition.unread, partition.fetched_to, listening, commands, seeds, wants)
 
     async def _wants(self) -> defaultdict[Place, list[tuple[str, Want, int]]]:
         """What other partitions ask of ours."""

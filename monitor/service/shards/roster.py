@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import msgspec
 
@@ -136,7 +136,7 @@ class Roster:
         self._schedule.force(stream)
         snapshot = seed.removeprefix(REPLACING)
         try:
-            if stream not in self.fleet or self.fleet.status(stream, tags=False).warmup_progress < 1:
+            if not self._has_learned(stream):
                 if stream in self.fleet:
                     self.changed(stream, self.fleet.retire(stream, _microseconds()))
                 self.changed(stream, *self.fleet.restore(stream, snapshot, seed=True))
@@ -149,6 +149,15 @@ class Roster:
             log.warning("the model that replay saved for stream %r is dropped: %s", stream, error)
         except SnapshotError as error:
             self._unreadable(f"the state that replay saved for stream {stream!r}", error)
+
+    def forget_sown(self, offered: Container[str]) -> None:
+        """Or the same seed, saved again, would lie in wait for the next restart."""
+        self._sown = {stream: mark for stream, mark in self._sown.items() if stream in offered}
+
+    def _has_learned(self, stream: str) -> bool:
+        """In any mode: the present one may be new."""
+        status = self.fleet.status(stream, tags=False) if stream in self.fleet else None
+        return bool(status and (status.scored or status.warmup_progress >= 1))
 
     def follow_directory(self, position: int) -> None:
         """Take in the streams that were handed to us, and give up any that turn out to be another's."""

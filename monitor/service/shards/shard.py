@@ -150,6 +150,7 @@ class Shard:
             self._totals.processing_seconds += worked
         if self.replaying:
             return None
+        self._roster.forget_sown(delivery.seeds)
         self._roster.answer(delivery.wants, self.position)
         for offset, command in delivery.commands:
             record = self._obey(command) if command.stream in self.fleet else None

@@ -12,6 +12,7 @@ from monitor.config.settings import Settings
 from monitor.engine.fleet import Fleet, prepare
 from monitor.formats.messages import Line
 from monitor.service.daemon import Daemon
+from monitor.service.seeds import REPLACING
 from monitor.service.shards import capacity, schedule, shard
 from monitor.service.shards.commit import Checkpoint
 from monitor.service.shards.roster import Commons
@@ -191,6 +192,23 @@ def test_going_back_to_a_config_brings_its_models_back_and_the_fault_fires_again
     owner.take_over().read_to(IN_FAULT + 42)
     assert {owner.shard.fleet.status(f"column-{n}").records for n in (1, 2, 3)} == {IN_FAULT // 3 + 14}
     assert (owner.alerts[-1].stream, owner.alerts[-1].status) == (faulty, "firing")
+
+
+def test_a_seed_is_taken_once_for_each_time_that_it_is_saved():
+    owner, taken = Owner().read_to(1800), []
+    seeds = {"column-1": REPLACING + owner.shard.fleet.snapshot("column-1")}
+    for offered in (seeds, seeds, {}, seeds):  # its deletion is seen a turn late
+        taken.append(owner.read_to(owner.shard.position + 3, seeds=offered).commit.used_seeds)
+    assert taken == [["column-1"], [], [], ["column-1"]]
+
+
+def test_a_seed_spares_a_stream_that_warms_up_in_a_further_mode():
+    model, values = plant.MODEL | {"mode_field": "grade"}, [json.loads(line.value) for line in LINES]
+    graded = [each | {"grade": "AB"[at >= 1800]} for at, each in enumerate(values)]
+    lines = [Line(json.dumps(each).encode(), at) for at, each in enumerate(graded)]
+    seed = Owner(model, lines=lines).read_to(30).shard.fleet.snapshot("column-1")
+    owner = Owner(model, lines=lines).read_to(1830).read_to(1833, seeds={"column-1": seed})
+    assert owner.shard.fleet.status("column-1").records == 611
 
 
 def test_streams_are_refused_before_they_outgrow_the_container(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python $(COMPILE)
+	$(BIN)/python -m compileall -q monitor tests/support  # for each process, even under PYTHONDONTWRITEBYTECODE
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3  # idle BLAS threads spin in each process that a test starts
 
 lint: .venv/installed-dev

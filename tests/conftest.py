@@ -1,8 +1,10 @@
 import pytest
 from hypothesis import settings
 
+from tests.support import daemon
 from tests.support.kafka import broker  # noqa: F401
 
+daemon.FORKING = True
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

@@ -13,9 +13,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from monitor import plant
+from tests.support.forks import Forked
 from tests.support.kafka import unique
 
 MONITOR = [sys.executable, "-m", "monitor"]
+FORKING = False  # the tests turn it on; benchmarks measure real starts
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -58,21 +60,26 @@ def plant_messages(units, steps, seed=0):
 
 
 async def until(condition, seconds=90, what=""):
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting {what}"
-        await asyncio.sleep(0.02)
+        assert (waited := time.monotonic() - started) < seconds, f"gave up waiting {what}"
+        await asyncio.sleep(min(0.02 + waited / 10, 0.2))  # a look at /metrics is not free
     return result
 
 
 class Running:
     """`with Running(config) as daemon:` kills the process at the end, if it is still there."""
 
-    def __init__(self, config, arguments=None, program=MONITOR, **options):
+    def __init__(self, config, arguments=None, program=None, **options):
+        arguments = arguments or ("run", "-c", config)
         self._log, self._out = (Path(config).with_name(unique(kind)) for kind in ("log", "out"))
         with self._log.open("wb") as log, self._out.open("wb") as out:
-            options = {"stdin": subprocess.PIPE, "stdout": out, "stderr": log} | options
-            self.process = subprocess.Popen([*program, *(arguments or ("run", "-c", config))], **options)
+            options = {"stdout": out, "stderr": log} | options
+            if FORKING and not program and options.keys() == {"stdout", "stderr"}:
+                self.process = Forked(arguments, **options)
+            else:
+                command = [*(program or MONITOR), *arguments]
+                self.process = subprocess.Popen(command, **{"stdin": subprocess.PIPE} | options)
 
     def __enter__(self):
         return self
@@ -140,9 +147,9 @@ def replay(config, messages, *arguments):
     """The alerts and the scores of an uninterrupted run, by stream."""
     data, alerts, scores = (config.with_name(unique("replay") + end) for end in (".jsonl", ".out", ".csv"))
     data.write_bytes(b"".join(value + b"\n" for _, value in messages))
-    command = [*MONITOR, "replay", "-c", config, data, "--alerts", alerts, "--scores", scores, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    command = ["replay", "-c", config, data, "--alerts", alerts, "--scores", scores, *arguments]
+    with Running(config, command) as job:
+        assert job.process.wait() == 0, job.log
     with scores.open(newline="") as file:
         rows = scores_by_stream(csv.DictReader(file))
     return alerts_by_stream(map(json.loads, alerts.read_text().splitlines())), rows

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -158,26 +159,34 @@ class Client:
 
     async def read(self, topic):
         """Every committed record of the topic now; none if it does not exist yet."""
+        return await self.wait_for(topic, lambda _: True)
+
+    async def wait_for(self, topic, enough, seconds=90):
+        """The topic's committed records, by partition, as soon as `enough(records)` holds."""
+        deadline, found, positions = time.monotonic() + seconds, defaultdict(list), {}
+        while True:
+            await self._read_on(topic, found, positions)
+            if enough(records := [record for where in sorted(found) for record in found[where]]):
+                return records
+            assert time.monotonic() < deadline, f"gave up on {topic} at {len(records)} records"
+            await asyncio.sleep(0.1)
+
+    async def _read_on(self, topic, found, positions):
         options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
-        async with AIOKafkaConsumer(bootstrap_servers=self.address, **options) as consumer:
+        async with AIOKafkaConsumer(
+            bootstrap_servers=self.address, fetch_max_wait_ms=20, **options
+        ) as consumer:
             metadata = await consumer._client.fetch_all_metadata()
             partitions = [TopicPartition(topic, n) for n in metadata.partitions_for_topic(topic) or ()]
             if not partitions:
-                return []
+                return
             consumer.assign(partitions)
-            records = []
-            for partition, end in (await consumer.end_offsets(partitions)).items():
-                while await consumer.position(partition) < end:
-                    records += (await consumer.getmany(partition, timeout_ms=50)).get(partition, [])
-            return records
-
-    async def wait_for(self, topic, enough, seconds=90):
-        """The topic's committed records, as soon as `enough(records)` holds."""
-        deadline = time.monotonic() + seconds
-        while not enough(records := await self.read(topic)):
-            assert time.monotonic() < deadline, f"gave up on {topic} at {len(records)} records"
-            await asyncio.sleep(0.1)
-        return records
+            for where, position in positions.items():
+                consumer.seek(where, position)
+            for where, end in (await consumer.end_offsets(partitions)).items():
+                while (position := await consumer.position(where)) < end:
+                    found[where] += (await consumer.getmany(where, timeout_ms=50)).get(where, [])
+                positions[where] = position
 
 
 class Broker(Client):

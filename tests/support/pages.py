@@ -69,6 +69,8 @@ class Watched(View):
 
 DESK = {"viewport": {"width": 1280, "height": 900}}
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+# Chromium builds its hidden address bar from web pages, which takes a third of a test's time.
+NO_ADDRESS_BAR = "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup"
 
 
 @asynccontextmanager
@@ -76,7 +78,7 @@ async def browse(url, device=DESK, *, tolerated=()):
     """A page, in a zone far from UTC, that must raise no error, break no policy and ask no other address."""
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=needs.program("chromium", "chromium-browser")
+            executable_path=needs.program("chromium", "chromium-browser"), args=[NO_ADDRESS_BAR]
         )
         page = await browser.new_page(**device, timezone_id="Asia/Kolkata")
         page.set_default_timeout(PATIENCE_MS)

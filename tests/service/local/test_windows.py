@@ -16,6 +16,7 @@ AS_WINDOWS = [sys.executable, "-m", "tests.support.as_windows"]
 @pytest.fixture(autouse=True)
 def as_windows(monkeypatch, request):
     monkeypatch.setattr(daemon, "MONITOR", AS_WINDOWS)
+    monkeypatch.setattr(daemon, "FORKING", False)
     monkeypatch.chdir(request.config.rootpath)
 
 

@@ -14,7 +14,6 @@ import msgspec
 from threadpoolctl import threadpool_limits
 
 from monitor.config.settings import Settings
-from monitor.engine import format1
 from monitor.engine import snapshot as snapshots
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.assemble import Assembler
@@ -25,6 +24,7 @@ from monitor.engine.records import Batch, Outcome, Samples
 from monitor.engine.replacement import replace_learners
 from monitor.engine.reporting import SILENCE, fire, report, resolved
 from monitor.engine.sections import with_tags
+from monitor.engine.snapshot import Opened
 from monitor.engine.status import Action, StreamStatus
 from monitor.engine.stream import Stream
 from monitor.engine.summary import description_of, status_of
@@ -90,11 +90,11 @@ class Fleet:
         assembler = self._assemblers.get(model)
         return snapshots.write(found, assembler.export(stream) if assembler else None)
 
-    def fate(self, stream: str, snapshot: bytes) -> Fate:
+    def fate(self, stream: str, snapshot: bytes | Opened) -> Fate:
         """What `restore` would do. Changes nothing; raises SnapshotError as `restore` does."""
         return self._fate(snapshots.read(snapshot), self._settings.model_for(stream))
 
-    def _fate(self, saved: "snapshots.Saved | format1.Saved", model: int | None) -> Fate:
+    def _fate(self, saved: Opened, model: int | None) -> Fate:
         if model is None:
             return Fate("unclaimed", "no model matches it now")
         settings = self._settings.models[model]
@@ -109,7 +109,9 @@ class Fleet:
             return Fate("adapted", "its thresholds changed")
         return Fate("kept")
 
-    def restore(self, stream: str, snapshot: bytes, *, seed: bool = False) -> tuple[list[Alert], list[str]]:
+    def restore(
+        self, stream: str, snapshot: bytes | Opened, *, seed: bool = False
+    ) -> tuple[list[Alert], list[str]]:
         """Continue from a snapshot, or raise SnapshotError. Returns alerts to publish, and notices.
 
         If its kind of model changed, or no model matches it now, its alerts resolve and it starts afresh. A

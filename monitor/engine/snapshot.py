@@ -9,6 +9,7 @@ kind of block, so a later version can read them whatever it has added, dropped o
 import struct
 import zlib
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 import cramjam
@@ -88,6 +89,8 @@ class Saved(msgspec.Struct):
         return tuple(raised.alert for raised in self.raised)
 
 
+Opened = Saved | format1.Saved
+
 _DECODERS: dict[int, msgspec.msgpack.Decoder[Any]] = {
     1: msgspec.msgpack.Decoder(format1.Saved),
     FORMAT: msgspec.msgpack.Decoder(Saved),
@@ -101,7 +104,7 @@ def structure_of(settings: ModelSettings) -> Structure:
     )
 
 
-def structure_in(saved: Saved | format1.Saved) -> Structure:
+def structure_in(saved: Opened) -> Structure:
     return msgspec.json.decode(saved.structure, type=Structure)
 
 
@@ -132,7 +135,10 @@ def write(stream: Stream, assembly: bytes | None) -> bytes:
     return b"".join((_HEADER.pack(_MAGIC, FORMAT, zlib.crc32(body)), body))
 
 
-def read(snapshot: bytes) -> Saved | format1.Saved:
+def read(snapshot: bytes | Opened) -> Opened:
+    """One that is open already is given back."""
+    if isinstance(snapshot, Opened):
+        return snapshot
     if len(snapshot) < _HEADER.size or not snapshot.startswith(_MAGIC):
         raise SnapshotError("the snapshot is damaged: it does not begin as one")
     _, version, checksum = _HEADER.unpack_from(snapshot)
@@ -144,36 +150,39 @@ def read(snapshot: bytes) -> Saved | format1.Saved:
     if version < 1 or zlib.crc32(body) != checksum:
         raise SnapshotError("the snapshot is damaged: its checksum does not match")
     try:
-        saved: Saved | format1.Saved = _DECODERS[version].decode(cramjam.zstd.decompress(body))
+        saved: Opened = _DECODERS[version].decode(cramjam.zstd.decompress(body))
     except (cramjam.DecompressionError, msgspec.DecodeError) as error:
         raise SnapshotError(f"the snapshot is damaged: {error}") from error
     return saved
 
 
-def rebuild(name: str, settings: ModelSettings, saved: Saved | format1.Saved) -> Stream:
+def rebuild(name: str, settings: ModelSettings, saved: Opened) -> Stream:
     """`settings` must have the tags that the snapshot has."""
     if isinstance(saved, format1.Saved):
         return format1.migrate(name, settings, saved)
-
-    def part(kind: type[P], blocks: Blocks = saved.blocks) -> P:
-        return kind.load(saved.schemas[kind.__name__], blocks[kind.__name__])
-
-    def learner(stored: SavedLearner) -> Learner:
-        blocks = stored.blocks
-        return Learner(
-            part(Lapses, blocks),
-            part(Sample, blocks) if "Sample" in blocks else None,
-            part(Evidence, blocks) if "Evidence" in blocks else None,
-            Sections(
-                Section(part(Model, own), part(Conditions, own), part(Level, own), part(Peers, own))
-                for own in stored.sections
-            ),
-            learner(stored.previous) if stored.previous else None,
-        )
-
-    learners = {mode: learner(stored) for mode, stored in saved.learners}
+    learners = {mode: _load(stored, saved.schemas) for mode, stored in saved.learners}
+    part = partial(_part, saved.schemas, saved.blocks)
     own = part(Progress), part(Signals), part(Sensors), part(Faults)
     return Stream(name, settings, *own, learners, saved.mode, saved.raised)
+
+
+def _load(stored: SavedLearner, schemas: dict[str, str]) -> Learner:
+    # As a closure it would refer to itself, and keep each snapshot in memory until the next collection.
+    blocks, part = stored.blocks, partial(_part, schemas)
+    return Learner(
+        part(blocks, Lapses),
+        part(blocks, Sample) if "Sample" in blocks else None,
+        part(blocks, Evidence) if "Evidence" in blocks else None,
+        Sections(
+            Section(part(own, Model), part(own, Conditions), part(own, Level), part(own, Peers))
+            for own in stored.sections
+        ),
+        _load(stored.previous, schemas) if stored.previous else None,
+    )
+
+
+def _part(schemas: dict[str, str], blocks: Blocks, kind: type[P]) -> P:
+    return kind.load(schemas[kind.__name__], blocks[kind.__name__])
 
 
 def _blocks(*parts: Packed | None) -> Blocks:

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.engine.records import State
-from monitor.engine.snapshot import FORMAT
+from monitor.engine.snapshot import FORMAT, Saved
 from monitor.errors import SnapshotError
 from monitor.kernel.packed import Packed, Vector
 from tests.engine.stories import NAMES, story
@@ -143,3 +144,15 @@ def test_a_model_of_500_tags_survives():
     second.restore("unit", first.snapshot("unit"))
     scores = feed(second, rows, 510).scores.score
     assert np.isfinite(scores).all() and (scores == feed(first, rows, 510).scores.score).all()
+
+
+def test_restoring_leaves_no_copy_of_the_snapshot_to_the_collector(stored):
+    plant, _, snapshot = stored
+    fleet = fleet_for(plant)
+    gc.collect()
+    gc.disable()
+    try:
+        fleet.restore("unit", snapshot)
+        assert not any(isinstance(each, Saved) for each in gc.get_objects())
+    finally:
+        gc.enable()

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Sequence
 import msgspec
 
 from monitor.config.settings import Settings
+from monitor.engine import snapshot as snapshots
 from monitor.engine.alerts import Alert, to_microseconds
 from monitor.engine.fleet import Fleet
 from monitor.errors import CommandRefusedError, SnapshotError
@@ -72,12 +73,12 @@ class Roster:
             return None
 
     def _revive(self, stream: str, stored: Stored) -> Stored | None:
-        fate = self.fleet.fate(stream, stored.snapshot)
+        fate = self.fleet.fate(stream, opened := snapshots.read(stored.snapshot))
         if fate.outcome == "unclaimed":
             log.warning("no model's 'streams' matches %r now; its state is kept until limits.idle", stream)
             self._shelve(stream, stored)
             return None
-        alerts, notices = self.fleet.restore(stream, stored.snapshot)
+        alerts, notices = self.fleet.restore(stream, opened)
         if fate.outcome == "restarted":
             earlier = self.shelf.fitting(self.fleet, stream)
             self._set_aside(stream, stored)

@@ -22,7 +22,7 @@ from monitor.formats.tables.journal import Journal
 from monitor.formats.tables.lines import Body, Lines, Quotes
 from monitor.formats.tables.numbers import is_number, is_quantity
 from monitor.formats.tables.table import Chunk, Table, cell_texts, fetch, literal, path_literal
-from monitor.formats.tables.text import Run, is_text, read_runs, wrong_encoding
+from monitor.formats.tables.text import Run, is_text, may_contain, read_runs, wrong_encoding
 
 MAX_COLUMNS = 20_000
 CHUNK_CHARACTERS = 6 * 2**20
@@ -75,6 +75,9 @@ class CsvTable(Table):
             if chunk := self._chunk(run, journal):
                 yield chunk
             journal.advance(self.path, run.share)
+
+    def may_hold_commas(self) -> bool:
+        return may_contain(self._text, self._encoding, '"' if self._delimiter == "," else ",")
 
     def _chunk(self, run: Run, journal: Journal) -> Chunk | None:
         def reject(number: int, detail: str) -> None:

@@ -204,7 +204,7 @@ def _settle_mark(table: Table, columns: Sequence[str]) -> DecimalMark:
     marked = r"regexp_matches(cell, '[.,]\d')"
     either = f"regexp_full_match(cell, '{_EITHER_WAY}')"
     doubt = None
-    for chunk in table.chunks(quiet()) if columns else ():
+    for chunk in table.chunks(quiet()) if columns and table.may_hold_commas() else ():
         if not chunk.may_hold_commas:
             continue
         [shown] = chunk.query(f"SELECT cell FROM {source} WHERE {marked} AND NOT {either} LIMIT 2000")

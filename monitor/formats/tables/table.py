@@ -108,6 +108,10 @@ class Table(ABC):
     @abstractmethod
     def chunks(self, journal: Journal) -> Generator[Chunk]: ...
 
+    def may_hold_commas(self) -> bool:
+        """False if no cell of any chunk does."""
+        return True
+
     def place(self, line: int) -> str:
         return f"{self.path} {self.within(line)}"
 

@@ -5,6 +5,7 @@ import io
 import re
 import zlib
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,8 +26,7 @@ def read_runs(path: Path, encoding: str, characters: int) -> Generator[Run]:
     try:
         with path.open("rb") as raw:
             size = path.stat().st_size
-            unpacked = gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
-            with io.TextIOWrapper(unpacked, encoding, errors="surrogateescape") as file:
+            with io.TextIOWrapper(_unpacked(raw), encoding, errors="surrogateescape") as file:
                 while text := file.read(characters):
                     text += (rest := file.readline(MAX_MESSAGE_BYTES + 1))
                     following = first + text.count("\n")
@@ -43,6 +43,20 @@ def read_runs(path: Path, encoding: str, characters: int) -> Generator[Run]:
         raise InputError(f"{path} is a damaged or incomplete gzip file: {error}") from error
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def may_contain(path: Path, encoding: str, mark: str) -> bool:
+    """Looks for an ASCII character among the bytes, which is many times quicker than reading the text."""
+    try:
+        with path.open("rb") as raw:
+            blocks = iter(partial(_unpacked(raw).read, 2**18), b"")
+            return ord(mark) not in mark.encode(encoding) or any(ord(mark) in block for block in blocks)
+    except (OSError, EOFError, zlib.error):  # which `read_runs` explains
+        return True
+
+
+def _unpacked(raw: io.BufferedReader) -> gzip.GzipFile | io.BufferedReader:
+    return gzip.GzipFile(fileobj=raw) if raw.peek().startswith(b"\x1f\x8b") else raw
 
 
 def is_text(text: str) -> bool:

@@ -101,10 +101,10 @@ class History:
             self._taken += (coming := sum(_size(each) for each in waiting if isinstance(each, Scores)))
             try:
                 if waiting:
+                    self._store.make_room(1.5 * coming)  # with their summaries
                     with self._store.transaction():
-                        self._store.make_room(1.5 * coming)  # with their summaries
                         self._write(waiting)
-                        self._store.make_room()
+                    self._store.make_room()
                 if self._flushed_at - self._expired_at > _EXPIRE_EVERY:
                     self.expire(time.time())
             except sqlite3.Error as error:
@@ -116,7 +116,7 @@ class History:
             with self._store.transaction():
                 self._store.expire(before)
                 self._notes.expire(before)
-                self._store.make_room()
+            self._store.make_room()
             self._store.shrink()
 
     def _write(self, waiting: list[Scores | Alert | Mark | Parcel | str]) -> None:

@@ -70,7 +70,7 @@ def from_bytes(blobs: Iterable[bytes], tags: Tags, level: int) -> Floats:
 
 
 class Store:
-    """For one thread at a time. Every change belongs in a `transaction`."""
+    """For one thread at a time. Every change but `make_room` belongs in a `transaction`."""
 
     def __init__(self, location: str, size: int) -> None:
         """`location` is as SQLite takes it: a path, ":memory:", or "" for a temporary file."""
@@ -187,10 +187,16 @@ class Store:
         return from_bytes(taken.get(series, ()), self.series[series].tags, level)
 
     def make_room(self, coming: float = 0) -> None:
-        """Drop the oldest blocks of whichever level is furthest over its share, until so much more fits."""
+        """Drop the oldest blocks of whichever level is furthest over its share, until so much more fits.
+
+        It makes small transactions of its own. SQLite's journal, which may be in memory, takes a copy of each
+        page that one transaction changes, or frees and fills again.
+        """
         while (excess := self._used() + min(coming, self.size / 4) - self.size) > 0 and self._bytes.total():
             level = max(SHARES, key=lambda level: self._bytes[level] / SHARES[level])
-            self._evict(level, min(max(excess, self.size / 100), self._bytes[level] / 4))
+            wanted = min(max(excess, self.size / 100), self.size / 32, self._bytes[level] / 4)
+            with self.transaction():
+                self._evict(level, wanted)
 
     def _evict(self, level: int, wanted: float) -> None:
         oldest = "FROM blocks WHERE level = ? ORDER BY stored_at, rowid"

@@ -1,9 +1,6 @@
 """The engine over history files. It notifies nobody, and writes only the files that it is given."""
 
-import sys
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -27,10 +24,9 @@ from monitor.history.history import TEMPORARY, History
 from monitor.history.notes import Mark
 from monitor.replay.backtest import AlertLog
 from monitor.replay.labels import Labels
+from monitor.replay.overlap import read_ahead, write_behind
 from monitor.replay.stand_in import StandIn
 from monitor.replay.summary import Summary, Tally
-
-_BATCHES_AHEAD = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +65,10 @@ def replay(
             )
             table = scores and files.enter_context(scores.open("w", encoding="utf-8", newline=""))
             writer = table and ScoreWriter(table, settings, expected=outputs.expected)
+            write = writer and files.enter_context(write_behind(writer.write))
             log = alerts and files.enter_context(alerts.open("wb"))
             history = report and files.enter_context(closing(History(settings, TEMPORARY)))
-            ahead = files.enter_context(closing(_read_ahead(batches, journal)))
+            ahead = files.enter_context(closing(read_ahead(batches, journal)))
             for step in _steps(fleet, _within_limit(ahead, settings), settings, labels, options.accept_after):
                 happened: Sequence[Alert | Mark] = step.alerts if isinstance(step, Outcome) else step
                 changes = [event for event in happened if isinstance(event, Alert)]
@@ -82,8 +79,8 @@ def replay(
                         journal.notice(notice)
                     if labels:
                         labels.add(step.scores, changes)
-                    if writer:
-                        writer.write(step.scores)
+                    if write:
+                        write(step.scores)
                     if history:
                         history.add(step.scores)
                 tally.add_alerts(changes)
@@ -150,19 +147,3 @@ def _warn_of_strangers(events: Sequence[Event], fleet: Fleet, settings: Settings
         )
     for tag in dict.fromkeys(tag for event in events for tag in event.tags if tag not in modelled):
         journal.notice(f"the events name {tag!r}, which no model has{suggestion(tag, modelled)}")
-
-
-def _read_ahead(batches: Generator[Batch], journal: Journal) -> Generator[Batch]:
-    """Reads the next batches on another core while this one is scored."""
-    with closing(batches), ThreadPoolExecutor(1) as reader:
-        coming = deque(reader.submit(lambda: next(batches, None)) for _ in range(_BATCHES_AHEAD))
-        # The engine returns to Python at each refit, and would wait 5 ms for the lock every time.
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(0.0002)
-        try:
-            while (batch := coming.popleft().result()) is not None:
-                coming.append(reader.submit(lambda: next(batches, None)))
-                yield batch
-        finally:
-            journal.cancelled = True
-            sys.setswitchinterval(interval)

@@ -62,7 +62,8 @@ def plant_messages(units, steps, seed=0):
 async def until(condition, seconds=90, what=""):
     started = time.monotonic()
     while not (result := condition()):
-        assert (waited := time.monotonic() - started) < seconds, f"gave up waiting {what}"
+        waited = time.monotonic() - started
+        assert waited < seconds, f"gave up waiting {what}"
         await asyncio.sleep(min(0.02 + waited / 10, 0.2))  # a look at /metrics is not free
     return result
 

@@ -17,6 +17,8 @@ def _run(arguments, environment, streams):
     for number, stream in enumerate(streams):
         os.dup2(stream.fileno(), number)
         stream.close()
+    sys.stdout = os.fdopen(1, "w", closefd=False)  # the server's remembers whether its own file could seek
+    sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
     os.environ.clear()
     os.environ.update(environment)
     sys.argv[1:] = arguments

@@ -128,12 +128,13 @@ async def test_a_model_larger_than_a_kafka_message_survives_a_restart(broker, tm
 
 
 async def test_rejected_messages_become_dead_letters(broker, tmp_path, running):
-    kafka, messages = await kafka_section(broker, 2), plant_messages(1, 2)
+    kafka, messages = await kafka_section(broker, 2), plant_messages(1, 4)
     (topic,) = kafka["topics"]
     async with running(write_config(tmp_path, kafka=kafka)) as daemon:
-        await broker.produce(topic, [(b"k", b"{not json"), messages[0]], partition=0)
-        await until(lambda: daemon.totals.records == 2)
-        await broker.produce(topic, messages[1:], partition=1)
+        await broker.produce(topic, [(b"k", b"{not json")], partition=0)
+        for number, message in enumerate(messages):  # the stream follows there and back, and is then split
+            await broker.produce(topic, [message], partition=number % 2)
+            await until(lambda: daemon.totals.records == number + 2)  # noqa: B023
         garbage, split = await broker.wait_for(kafka["dead_letter_topic"], lambda found: len(found) == 2)
     assert (garbage.key, garbage.value) == (b"k", b"{not json")
     assert {"topic": topic.encode(), "partition": b"0", "offset": b"0"}.items() < dict(

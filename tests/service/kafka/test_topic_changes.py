@@ -114,11 +114,8 @@ async def test_a_stream_under_two_keys_on_two_instances_is_modelled_once(
     (topic,), config = kafka["topics"], write_config(tmp_path, kafka=kafka)
     async with running(config) as first, running(config) as second:
         await until(lambda: len(first.fleets()) == len(second.fleets()) == 1)
-        for start, key, partition in [
-            (0, b"a", 0),
-            (10, b"b", 1),
-            (20, b"a", 0),
-        ]:  # there and back
+        there_and_back = [(0, b"a", 0), (10, b"b", 1), (20, b"a", 0)]
+        for start, key, partition in there_and_back:
             await broker.produce(
                 topic, [(key, value) for _, value in messages[start : start + 10]], partition
             )

@@ -112,6 +112,7 @@ def measure(evidence: Evidence, alert_interval: float) -> Matrix:
     limits[np.arange(len(limits)) != NOISE, :inputs] = np.inf
     limits[FAST, :inputs] = np.maximum(tuning.INPUT.material, tuning.INPUT.spreads * spreads[FAST, :inputs])
     patience = math.log(alert_interval) / math.log(USUAL_INTERVAL)
+    evidence.witnessed_limit = tuning.WITNESSED * patience
     evidence.wander[:] = np.maximum(wander - tuning.STEADY, 0.0)
     evidence.creep_limits[:] = np.hypot(tuning.CREEP[0], tuning.CREEP[1] * evidence.wander) / _ripeness(
         evidence

@@ -50,16 +50,16 @@ SUDDEN = 8.0  # σ in Page's sum, which then dates a step
 def judge(faults: Faults, evidence: Evidence, reading: Reading, wishes: Wishes) -> None:
     """Move each tag's departure on by one record, and say what may be learned from it."""
     scores, errors, ratios, kinds = reading.scores, reading.errors, reading.ratios, faults.kinds
-    shares, lessons, scatters = reading.shares, reading.lessons, reading.scatters
+    shares, lessons, scatters, blamed = reading.shares, reading.lessons, reading.scatters, reading.blamed
     lasting, deviations, troubled = evidence.means[LONG], reading.deviations, faults.departures > 0
     for j in range(len(scores)):
         shares[j] = not math.isnan(scores[j])
         lessons[j] = errors[j] if shares[j] else math.nan
         scatters[j] = lessons[j] - lasting[j] * deviations[j] / 2  # or a creeping fault would widen σ
-        troubled |= ratios[j] > 1
+        troubled |= (ratios[j] > 1) | (blamed[j] == j)
     issued = faults.issued
     for j in range(len(scores) - 1 if troubled else -1, -1, -1):  # outputs first: they excuse the inputs
-        if shares[j] and kinds[j] == SOUND and ratios[j] > 1:
+        if shares[j] and kinds[j] == SOUND and (ratios[j] > 1 or blamed[j] == j):
             _consider(faults, evidence, reading, j, wishes.direction[j])
         if shares[j] and kinds[j] != SOUND:
             _follow(faults, evidence, reading, j, wishes)

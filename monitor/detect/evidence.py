@@ -23,6 +23,7 @@ class Evidence(Packed):
     rates: Vector  # (c)
     means: Matrix  # (c, n)
     limits: Matrix  # (c, n)
+    witnessed_limit: float  # of FAST, for an output that the one-step model blames
     recent: Vector  # (n) the level that JUMP compares with
     usual_change: Vector  # (n) what NOISE compares with
     trail: Matrix  # (TRAIL, n) the latest standardised errors, in a ring
@@ -157,7 +158,7 @@ def _date_onsets(evidence: Evidence, reading: Reading) -> None:
                 (way == GRADUAL) * min(limits[SLOW, j], 1e9) / 2,
             )
             before = sums[j]
-            after = before + push if before * (before + push) > 0 else push
+            after = push + before * (before * (before + push) > 0)
             after, is_missing = after - clip(after, slack), math.isnan(scores[j])
             sums[j] = before if is_missing else after
             onsets[j] = onsets[j] if is_missing | (before * after > 0) else time
@@ -175,8 +176,12 @@ def _date_onsets(evidence: Evidence, reading: Reading) -> None:
 def worst_channel(evidence: Evidence, reading: Reading, tag: int, direction: float) -> int:
     """The channel furthest beyond its limit, or -1. `direction` is the only sign that matters, or 0."""
     means, worst, most = evidence.means[:, tag], -1, 1.0
+    is_witnessed = reading.blamed[tag] == tag and tag >= len(evidence.usual)
     for c in range(COUNT):
-        ratio = abs(means[c]) / max(evidence.limits[c, tag], reading.floors[tag])
+        limit = evidence.limits[c, tag]
+        if is_witnessed and c == FAST:
+            limit = min(limit, evidence.witnessed_limit)
+        ratio = abs(means[c]) / max(limit, reading.floors[tag])
         # A jump or a gap to the peers must be the tag's own departure, not its return or another's fault.
         own = means[OWN[c]]
         is_own = own * means[c] > means[c] ** 2 / 2 and abs(own) > reading.floors[tag]

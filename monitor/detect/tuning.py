@@ -27,6 +27,7 @@ CHANNELS = (
     Channel(128, 0.8, 6.0),
 )
 INPUT = Channel(CHANNELS[FAST].span, 4.5, 5.5)  # an input's distance from its usual value
+WITNESSED = 5.0  # σ: the most that FAST needs while the one-step model plainly blames the same output
 
 RECENT_SPAN = 48.0  # of the level that JUMP compares with
 STEP_HELD, STEP_BASE = 8, 6  # records that STEP needs, and that it compares with; the change has two more

@@ -43,7 +43,8 @@ def teach_model(
 ) -> bool:
     """`fault_age` is -1 unless a tag is at fault. Returns whether a refit is due."""
     hold(model, scratch, decay)
-    model.process_is_sound = not model.objections or fault_age < 0
+    model.has_fault = fault_age >= 0
+    model.process_is_sound = not (model.objections and model.has_fault)
     weigh_objections(model, scratch, fault_age, int(hurry))
     if not may_learn:
         discard_held(model)

@@ -51,7 +51,12 @@ def shift_tags(model: Model, offsets: Vector) -> None:
 
 
 def refit(model: Model, setpoints: Counts, half_life: float) -> None:
-    if model.wanders and model.weight > max(SETTLED_WEIGHT, 2 * model.baseline_weight):
+    # A level that has left its expected value has yet to show that anything holds it.
+    if (
+        model.wanders
+        and not model.has_fault
+        and model.weight > max(SETTLED_WEIGHT, 2 * model.baseline_weight)
+    ):
         model.wandering[:] = model.wanders = 0
     model.news, model.refit_records = 0.0, (WANDERING_SHARE if model.wanders else REFIT_SHARE) * model.weight
     if model.wanders:  # a plant that is known to creep is followed without delay

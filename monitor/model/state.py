@@ -52,7 +52,8 @@ class Model(Packed):
     energy: Vector  # (m) running mean square
     shift: Vector  # (m) running mean
     input_shift: Vector  # running mean of the whitened inputs
-    process_is_sound: int  # no process alarm is firing
+    process_is_sound: int  # it objects to no fault; not set while the warm-up is rehearsed
+    has_fault: int  # one of its tags does
     since_gross: int
     since_glitch: int
     limits: Vector  # (CHECKS) for outliers

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.fleets import feed, fleet_for
 from tests.support.plants import Plant, fired, outlier_rate, plants, row_of, seeds, share, smooth, story
 
 ONSET = 1000
@@ -139,6 +140,19 @@ def test_a_short_step_is_seen_on_a_tag_that_wanders_nearly_as_far():
         return story(plant.monitor().update_many(rows))[:1] == [("process", "firing", "y4")]
 
     assert share(trial, 20) >= 0.7
+
+
+def test_a_plunge_within_a_wandering_tags_limit_alerts_if_the_residual_variates_blame_that_tag():
+    def trial(plant):
+        rows = plant.run(12100)
+        rows[:, 7] = 50 + smooth(smooth(plant.random.normal(size=12100), 0.99), 0.8) / 3
+        rows[12000:, 7] += (50 - 5.8 * rows[:, 7].std() - rows[12000:, 7]) * np.minimum(
+            np.arange(100) / 40, 1
+        )
+        alerts = fired(plant.monitor().update_many(rows))
+        return any(alert.tags[0].name == "y4" and row_of(alert) >= 12000 for alert in alerts)
+
+    assert share(trial, 100) >= 0.45  # the level model's own limits find about a third
 
 
 def test_an_input_that_has_been_far_out_and_back_may_go_there_again():
@@ -389,3 +403,15 @@ def test_a_level_that_wanders_is_seldom_in_alarm_but_its_jumps_are_outliers():
         alarms.append(scores.alarm[:2900].mean())
         seen.append(scores.suspect[2900] == "y4")
     assert np.mean(alarms) < 0.1 and np.mean(seen) > 0.85
+
+
+@pytest.mark.parametrize("runs_away", [False, True])
+def test_a_wandering_output_is_taken_to_have_settled_only_while_it_has_no_fault(runs_away):
+    def trial(plant):
+        rows, fleet = plant.run(9000), fleet_for(plant)
+        rows[:, 7] = smooth(plant.random.normal(size=9000), 0.995)
+        rows[2000:, 7] += runs_away * np.arange(7000) / 100
+        feed(fleet, rows)
+        return bool(fleet._find("unit")[1].learner.sections[0].model.wanders) == runs_away
+
+    assert share(trial) >= 0.5

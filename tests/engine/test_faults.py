@@ -152,7 +152,7 @@ def test_a_plunge_within_a_wandering_tags_limit_alerts_if_the_residual_variates_
         alerts = fired(plant.monitor().update_many(rows))
         return any(alert.tags[0].name == "y4" and row_of(alert) >= 12000 for alert in alerts)
 
-    assert share(trial, 100) >= 0.45  # the level model's own limits find about a third
+    assert share(trial, 100) >= 0.55  # the level model's own limits find under half
 
 
 def test_an_input_that_has_been_far_out_and_back_may_go_there_again():

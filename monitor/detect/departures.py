@@ -108,13 +108,12 @@ def _consider(faults: Faults, evidence: Evidence, reading: Reading, tag: int, di
         return
     if channel == NOISE:
         way, departure = ROUGH, 0.0
-    elif channel in (FAST, JUMP, STEP) or abs(evidence.sums[ABRUPT, tag]) > SUDDEN:
-        a, b, c = evidence.errors[0, tag], evidence.errors[1, tag], evidence.errors[2, tag]
-        way, departure = ABRUPT, max(min(a, b), min(max(a, b), c))  # the means have not caught up yet
-        if channel not in (FAST, JUMP, STEP):
-            departure = (departure + evidence.means[FAST, tag] * reading.deviations[tag]) / 2
+    elif channel in (FAST, JUMP, STEP):
+        way, departure = ABRUPT, _latest(evidence, tag)  # the means have not caught up yet
+    elif abs(evidence.sums[ABRUPT, tag]) > SUDDEN:
+        way, departure = ABRUPT, (_latest(evidence, tag) + _mean_error(evidence, reading, tag, FAST)) / 2
     else:
-        way, departure = GRADUAL, evidence.means[SHORT, tag] * reading.deviations[tag]
+        way, departure = GRADUAL, _mean_error(evidence, reading, tag, SHORT)
     if not is_input:
         level, output = level_at(reading.levels[tag]), reading.places[tag]
         if unlearn(level, output, departure):
@@ -131,6 +130,21 @@ def _consider(faults: Faults, evidence: Evidence, reading: Reading, tag: int, di
     is_slow = way == GRADUAL and (reading.time - onset) * evidence.hurry > tuning.GRADUAL * faults.pace
     kind = INPUTS if is_input else DRIFT if is_slow else PROCESS
     _begin(faults, evidence, reading, tag, kind, channel, onset, departure)
+
+
+@compiled
+def _latest(evidence: Evidence, tag: int) -> float:
+    """The median of the last three errors."""
+    a, b, c = evidence.errors[0, tag], evidence.errors[1, tag], evidence.errors[2, tag]
+    return float(max(min(a, b), min(max(a, b), c)))
+
+
+@compiled
+def _mean_error(evidence: Evidence, reading: Reading, tag: int, channel: int) -> float:
+    """In the tag's units. As far as doubt has shrunk the channel's mean, the latest errors stand in."""
+    deviation, error = reading.deviations[tag], reading.errors[tag]
+    trust = min((reading.scores[tag] * deviation / error) ** 2, 1.0) if error else 1.0
+    return float(trust * evidence.means[channel, tag] * deviation + (1 - trust) * _latest(evidence, tag))
 
 
 @compiled

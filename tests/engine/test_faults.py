@@ -330,6 +330,18 @@ def test_alerts_name_the_faulty_sensor_and_give_its_lasting_departure():
     assert len(errors) >= 0.85 * 96 and np.median(errors) < 1
 
 
+@pytest.mark.parametrize("size", [8, 15, 30])
+def test_a_fault_that_came_in_a_gap_is_told_once_and_at_its_full_size(size):
+    def trial(plant):
+        rows, steps = plant.run(3600), np.arange(3600)
+        rows[3300:, 7] += size
+        times = (steps + 100 * (steps >= 3300)).astype("datetime64[s]")
+        alerts = fired(plant.monitor().update_many(rows, times=times))
+        return [alert.tags[0].departure for alert in alerts] == [pytest.approx(size, rel=0.25)]
+
+    assert share(trial) >= 0.75
+
+
 def test_a_sensor_that_turns_noisy_is_said_to_be_noisy():
     def trial(plant):
         rows = plant.run(ONSET + 200)

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 TEST_TOOLS := hypothesis openpyxl playwright pytest pytest-asyncio pytest-xdist trustme
 # Or each worker would compile the engine for itself.

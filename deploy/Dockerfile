@@ -1,11 +1,11 @@
 # From the root of the checkout: docker build -f deploy/Dockerfile -t canonical-monitor:0.2.0 .
-FROM python:3.13-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY monitor monitor
 RUN python -m venv /opt/canonical-monitor && /opt/canonical-monitor/bin/pip install --no-cache-dir .
 
-FROM python:3.13-slim
+FROM python:3.14-slim
 RUN useradd --uid 10001 --user-group --no-create-home monitor \
     && install -d -o monitor -g monitor /var/lib/canonical-monitor /var/cache/canonical-monitor
 COPY --from=build /opt/canonical-monitor /opt/canonical-monitor

@@ -12,7 +12,7 @@ x-monitor-image: &monitor-image
 
 services:
   kafka:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.4.0
     restart: unless-stopped
     environment:
       KAFKA_NODE_ID: 1
@@ -38,7 +38,7 @@ services:
       start_period: 1m
 
   topic:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.4.0
     entrypoint: [/opt/kafka/bin/kafka-topics.sh, --bootstrap-server, "kafka:19092"]
     command: [--create, --if-not-exists, --topic, plant.measurements, --partitions, "4"]
     depends_on:

@@ -58,8 +58,8 @@ def fit(
 
 
 def _read(
-    settings: "Settings", paths: list[Path], stream: str | None, scratch: BinaryIO, *, training: bool
-) -> "Pool":
+    settings: Settings, paths: list[Path], stream: str | None, scratch: BinaryIO, *, training: bool
+) -> Pool:
     from monitor.cli.progress import watched
     from monitor.formats.pooling import pool_rows
     from monitor.formats.tables import read_batches

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,6 @@ from monitor.errors import InputError, MonitorError
 if TYPE_CHECKING:
     from monitor.config.operators import HttpSettings
 
-Reply = TypeVar("Reply")
 
 OptionalConfig = Annotated[
     Path | None,
@@ -22,7 +21,7 @@ _PATIENCE = 60.0
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def http_settings(config: Path | None) -> "HttpSettings":
+def http_settings(config: Path | None) -> HttpSettings:
     from pydantic import ValidationError
 
     from monitor.config.operators import HttpSettings
@@ -37,7 +36,7 @@ def http_settings(config: Path | None) -> "HttpSettings":
         raise InputError(f"MONITOR_HTTP__ variables: {explain(error)}") from None
 
 
-def address(url: str | None, http: "HttpSettings") -> str:
+def address(url: str | None, http: HttpSettings) -> str:
     from yarl import URL
 
     from monitor.config.operators import is_http_url
@@ -52,7 +51,9 @@ def address(url: str | None, http: "HttpSettings") -> str:
     return url.rstrip("/")
 
 
-def ask(url: str, path: str, answer: type[Reply], body: object = None, token: str | None = None) -> Reply:
+def ask[Reply](
+    url: str, path: str, answer: type[Reply], body: object = None, token: str | None = None
+) -> Reply:
     """GET, or POST if there is a body."""
     import asyncio
 
@@ -82,7 +83,7 @@ def ask(url: str, path: str, answer: type[Reply], body: object = None, token: st
     except msgspec.DecodeError:
         try:
             problem = msgspec.json.decode(content, type=dict[str, str])["error"]
-        except (msgspec.DecodeError, KeyError):
+        except msgspec.DecodeError, KeyError:
             problem = f"{url} gave HTTP {status}, and does not answer like a monitor daemon"
         raise MonitorError(printable(problem)) from None
 

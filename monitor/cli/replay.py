@@ -100,7 +100,7 @@ def _duration(text: str) -> timedelta:
         raise InputError(f'--accept-after needs a duration such as "30m" or "7d", not {text!r}') from None
 
 
-def _describe_saved(names: list[str], summary: "Summary") -> Iterator[str]:
+def _describe_saved(names: list[str], summary: Summary) -> Iterator[str]:
     from monitor.cli.replay_text import counted
 
     listed = ", ".join(map(repr, names[:5])) + (", ..." if len(names) > 5 else "")

@@ -70,7 +70,7 @@ def _describe_streams(backtest: Backtest) -> Iterator[str]:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     yield ""
     for name, *figures in rows:
-        yield "  ".join(["", name.ljust(first), *map(str.rjust, figures, widths)])
+        yield "  ".join(["", name.ljust(first), *map(str.rjust, figures, widths, strict=True)])
     yield from _more(len(worst))
 
 

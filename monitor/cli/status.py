@@ -26,7 +26,6 @@ def status(
     """Show each stream of a running daemon: its state, warm-up and open alerts."""
     import msgspec
 
-    from monitor.engine.status import StreamStatus
     from monitor.service.web.api_messages import STATUS_PATH, Status, alarms_first
 
     http = http_settings(config)
@@ -46,7 +45,7 @@ def status(
         print("No streams yet.")
 
 
-def _row(stream: "StreamStatus") -> tuple[str, ...]:
+def _row(stream: StreamStatus) -> tuple[str, ...]:
     state = [stream.state, *(["held"] * stream.held), *([f"mode {stream.mode}"] if stream.mode else [])]
     return (
         printable(stream.stream),
@@ -63,10 +62,10 @@ def _row(stream: "StreamStatus") -> tuple[str, ...]:
 def _print_table(rows: list[tuple[str, ...]]) -> None:
     # Padded by hand: a name must never be wrapped or cut, since it is pasted into `monitor baseline`.
     widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
-    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    print("\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows))
 
 
-def _print_alerts(streams: "list[StreamStatus]") -> None:
+def _print_alerts(streams: list[StreamStatus]) -> None:
     for stream in streams:
         for alert in stream.alerts:
             print(
@@ -79,5 +78,5 @@ def _print_alerts(streams: "list[StreamStatus]") -> None:
                     print(printable(f"  Now: {tag.name} stands {amount} from its expected value."))
 
 
-def _time(time: "datetime | None") -> str:
+def _time(time: datetime | None) -> str:
     return "-" if time is None else f"{time:%Y-%m-%dT%H:%M:%SZ}"

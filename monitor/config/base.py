@@ -37,7 +37,7 @@ def _duration(value: object) -> timedelta:
 def _span(value: object) -> float | timedelta:
     try:
         span: float | timedelta = float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         span = _duration(value)
     if not span or (isinstance(span, float) and not 10 <= span <= 1e15):
         raise ValueError(

@@ -27,6 +27,6 @@ class FileSettings(Section):
     def _known_encoding(cls, name: str) -> str:
         try:
             "".encode(name)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError(f'{name!r} is not an encoding such as "utf-8", "cp1252" or "utf-16"') from None
         return name

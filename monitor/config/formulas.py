@@ -26,7 +26,7 @@ _QUOTING = "put a tag with spaces or signs between backticks, as in `TI-101`"
 @dataclass(frozen=True, slots=True)
 class Operation:
     name: str
-    operands: tuple["Formula", ...]
+    operands: tuple[Formula, ...]
 
 
 Formula = Operation | str | float  # a string is a tag
@@ -64,7 +64,7 @@ class _Parser:
             raise self._error(
                 (error.offset or len(masked) + 1) - 1, f"this cannot be read; {_QUOTING}"
             ) from None
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             raise self._error(0, "the formula is too deep; split it into several") from None
 
     def _read(self, node: ast.expr, depth: int) -> Formula:

@@ -32,7 +32,7 @@ class InputSettings(FileSettings):
     def _check_zone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             hint = suggestion(name, available_timezones())
             raise ValueError(f'{name!r} is not a time zone such as "Europe/Berlin"{hint}') from None
         return name

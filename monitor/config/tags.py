@@ -29,7 +29,7 @@ def _stamp(given: object) -> datetime:
         return given if isinstance(given, datetime) else datetime.combine(given, time())
     try:
         return datetime.fromisoformat(given.strip())  # type: ignore[attr-defined]
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise ValueError(f'{given!r} is not a time such as "2025-03-10" or "2025-03-10T06:00:00"') from None
 
 

@@ -146,7 +146,7 @@ def guess_type(values: Vector) -> int:
     resets = falls & (values[1:] < values[:-1] / 2)
     # Without a reset, only a tag that hardly ever pauses is told from a temperature on a warming morning.
     if (
-        rises >= max(50, 20 * falls.sum())
+        rises >= max(50, 20 * int(falls.sum()))
         and (resets == falls).all()
         and (resets.any() or rises > 0.9 * len(changes))
     ):

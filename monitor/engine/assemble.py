@@ -409,7 +409,7 @@ def _bursts(samples: Samples, period: int) -> Iterator[tuple[int, int, int]]:
         return iter(())
     changes = slots[1:] != slots[:-1]
     if names.count(names[0]) < len(names):
-        changes |= np.fromiter(map(ne, names[1:], names), np.bool_, len(changes))
+        changes |= np.fromiter(map(ne, names[1:], names, strict=False), np.bool_, len(changes))
     edges = np.flatnonzero(np.concatenate(([True], changes, [True])))
     runs = np.array([edges[:-1], edges[1:], np.maximum.reduceat(samples.times, edges[:-1])])
     return zip(*runs[:, edges[1:] - edges[:-1] >= _BURST].tolist(), strict=True)

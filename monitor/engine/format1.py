@@ -63,7 +63,7 @@ class SavedLearner(msgspec.Struct):
     watch: memoryview
     model: memoryview | None
     sample: memoryview | None
-    previous: "SavedLearner | None"
+    previous: SavedLearner | None
 
 
 class Saved(msgspec.Struct):

@@ -32,7 +32,7 @@ class Learner:
     sample: Sample | None = None
     evidence: Evidence | None = None  # None in the first warm-up
     sections: Sections = field(default_factory=Sections)
-    previous: "Learner | None" = None  # what `rollback` returns to
+    previous: Learner | None = None  # what `rollback` returns to
 
     @classmethod
     def new(cls, settings: ModelSettings) -> Self:

@@ -93,7 +93,7 @@ class Monitor:
         """Score one record, then learn it. A tag that is absent, None or not a number is missing."""
         try:
             self._pack(self._buffer, 0, *self._pick(record))
-        except (KeyError, PackingError, OverflowError):
+        except KeyError, PackingError, OverflowError:
             self._values[0] = self._with_gaps(record)
         if isinstance(time, datetime):
             self._time[0] = to_microseconds(time if time.tzinfo else time.replace(tzinfo=UTC))
@@ -204,5 +204,5 @@ def _microseconds(times: ArrayLike) -> Integers:
 def _number(value: Any) -> float:
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan

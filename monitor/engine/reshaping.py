@@ -1,7 +1,5 @@
 """A section's models for other tags: what they know of those that stay is kept, and new ones are blank."""
 
-from typing import TypeVar
-
 import numpy as np
 
 from monitor.detect.peers import new_peers, refit_peers
@@ -15,7 +13,6 @@ from monitor.model.moments import symmetric
 from monitor.model.state import Model, layout_in, new_model
 
 _NOT_BY_OUTPUT = "whitener scatter used gradient queued_features queued_errors reliance features white linear"
-P = TypeVar("P", bound=Packed)
 
 
 def reshaped(old: Section, inputs: Counts, outputs: Counts, formerly: Counts) -> Section:
@@ -34,7 +31,7 @@ def reshaped(old: Section, inputs: Counts, outputs: Counts, formerly: Counts) ->
     return Section(_model(old.model, len(inputs), places), *level, peers)
 
 
-def carry(new: P, old: P, places: dict[str, Counts | None]) -> P:
+def carry[P: Packed](new: P, old: P, places: dict[str, Counts | None]) -> P:
     """Copy the fields. Those that `places` names, or all under "*", go by place along their last axis."""
     by_name = {name: index for names, index in places.items() for name in names.split()}
     for name, value in old.fields().items():

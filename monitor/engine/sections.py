@@ -37,7 +37,7 @@ class Section(NamedTuple):
     def tags(self) -> Counts:
         return np.concatenate((self.inputs, self.outputs))
 
-    def copy(self) -> "Section":
+    def copy(self) -> Section:
         return Section(self.model.copy(), self.conditions.copy(), self.level.copy(), self.peers.copy())
 
 

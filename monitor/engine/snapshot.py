@@ -10,7 +10,7 @@ import struct
 import zlib
 from datetime import timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import cramjam
 import msgspec
@@ -53,7 +53,6 @@ _SCHEMAS = {
     )
 }
 
-P = TypeVar("P", bound=Packed)
 Blocks = dict[str, memoryview]  # by the name of their class
 
 
@@ -71,7 +70,7 @@ class Structure(msgspec.Struct, frozen=True, array_like=True):
 class SavedLearner(msgspec.Struct):
     blocks: Blocks
     sections: list[Blocks]
-    previous: "SavedLearner | None"
+    previous: SavedLearner | None
 
 
 class Saved(msgspec.Struct):
@@ -181,7 +180,7 @@ def _load(stored: SavedLearner, schemas: dict[str, str]) -> Learner:
     )
 
 
-def _part(schemas: dict[str, str], blocks: Blocks, kind: type[P]) -> P:
+def _part[P: Packed](schemas: dict[str, str], blocks: Blocks, kind: type[P]) -> P:
     return kind.load(schemas[kind.__name__], blocks[kind.__name__])
 
 

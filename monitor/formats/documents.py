@@ -70,12 +70,12 @@ def parse_quickly(bodies: list[bytes], decode: Callable[[bytes], Any]) -> tuple[
     failed: list[int] = []
     try:
         documents.extend(map(decode, bodies))
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except msgspec.DecodeError, ValueError, RecursionError:
         for body in bodies[len(documents) :]:
             try:
                 # Makes a bare NaN legal. Inside a string it breaks the syntax, so it never alters a name.
                 documents.append(decode(body.replace(b"NaN", b'"NaN"') if _N in body else body))
-            except (msgspec.DecodeError, ValueError, RecursionError):
+            except msgspec.DecodeError, ValueError, RecursionError:
                 failed.append(len(documents))
                 documents.append(None)
     return documents, failed

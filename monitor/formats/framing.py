@@ -89,6 +89,6 @@ def unframed_key(key: bytes | None, schemas: Schemas) -> bytes | None:
         return key
     try:
         value = msgspec.json.decode(text)
-    except (msgspec.DecodeError, ValueError, RecursionError):
+    except msgspec.DecodeError, ValueError, RecursionError:
         return text
     return "/".join(filter(None, map(label, value.values() if isinstance(value, dict) else [value]))).encode()

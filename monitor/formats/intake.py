@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from monitor.engine.records import NO_TIME, Batch, Integers
 from monitor.formats.documents import MAX_MESSAGE_BYTES, past_limits
 from monitor.formats.framing import Schemas, UnreadableError, unframed, unframed_key
 from monitor.formats.times import in_range
-
-T = TypeVar("T")
 
 
 class Message(Protocol):
@@ -57,7 +55,7 @@ class Records(NamedTuple):
     stamps: list[Any]
     modes: list[Any] | None
 
-    def select(self, rows: Integers) -> "Records":
+    def select(self, rows: Integers) -> Records:
         modes = None if self.modes is None else take(self.modes, rows)
         return Records(self.at[rows], take(self.streams, rows), take(self.stamps, rows), modes)
 
@@ -121,6 +119,6 @@ class Intake:
         return self.decoded
 
 
-def take(column: list[T], rows: Integers) -> list[T]:
+def take[T](column: list[T], rows: Integers) -> list[T]:
     """The entries at `rows`, which ascend without repeats."""
     return column if len(rows) == len(column) else [column[row] for row in rows.tolist()]

@@ -23,7 +23,7 @@ class Column(NamedTuple):
     kinds: set[type]
 
     @classmethod
-    def of(cls, cells: list[Any]) -> "Column":
+    def of(cls, cells: list[Any]) -> Column:
         return cls(cells, set(map(type, cells)))
 
     @property
@@ -34,7 +34,7 @@ class Column(NamedTuple):
     def has_holes(self) -> bool:
         return NoneType in self.kinds
 
-    def filled_from(self, other: "Column") -> "Column":
+    def filled_from(self, other: Column) -> Column:
         if self.is_empty:
             return other
         pairs = zip(self.cells, other.cells, strict=True)
@@ -139,4 +139,4 @@ class Items(Objects):
         return found
 
     def spread(self, by_group: list[Any]) -> list[Any]:
-        return list(chain.from_iterable(map(repeat, by_group, self.sizes)))
+        return list(chain.from_iterable(map(repeat, by_group, self.sizes, strict=True)))

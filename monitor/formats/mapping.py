@@ -189,7 +189,7 @@ class Mapping:
         for path in self._values:
             if (path or not items.keys <= self.never_tags) and (column := items.follow(path)):
                 more = only_objects(column)
-                maps = list(map(or_, more, maps)) if maps else more
+                maps = list(map(or_, more, maps, strict=True)) if maps else more
         record = np.repeat(np.arange(len(maps)), np.fromiter(map(len, maps), np.intp, len(maps)))
         return list(chain.from_iterable(maps)), list(chain.from_iterable(map(dict.values, maps))), record
 

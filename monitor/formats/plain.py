@@ -138,4 +138,6 @@ class PlainReader:
 
 
 def _build(struct: Any, members: dict[str, Any]) -> Any:
-    return struct(*map(members.get, struct.__struct_encode_fields__, struct.__struct_defaults__))
+    return struct(
+        *map(members.get, struct.__struct_encode_fields__, struct.__struct_defaults__, strict=False)
+    )

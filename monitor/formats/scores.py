@@ -29,7 +29,7 @@ def encode_scores(scores: Scores, settings: Settings, *, expected: bool = False)
     outputs = model.outputs if expected else ()
     columns = [*_verdict(scores, model), *_figures(scores, model, outputs).T.tolist()]
     if not expected:
-        return list(map(_encode, map(_Row, *columns)))
+        return list(map(_encode, map(_Row, *columns, strict=True)))
     names = _names(outputs)
     return [_encode(dict(zip(names, row, strict=True))) for row in zip(*columns, strict=True)]
 

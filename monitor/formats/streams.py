@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,11 +19,8 @@ UNKNOWN, UNUSABLE = -1, -2  # in place of a model's index
 MAX_REMEMBERED = 250_000
 _NODE_AS_URI = re.compile(r"([^#]+)#([isgb]=.+)")  # Azure's spelling of OPC UA's nsu=URI;s=ID
 
-K = TypeVar("K", str, bytes)
-V = TypeVar("V")
 
-
-class Memo(dict[K, V]):
+class Memo[K: (str, bytes), V](dict[K, V]):
     """A function's results at the price of a dict lookup, bounded in number and in size."""
 
     def __init__(self, compute: Callable[[K], V]) -> None:

@@ -50,7 +50,7 @@ def _number(value: Any) -> float:
         return float(value)
     except OverflowError:
         return np.inf
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return _WORDS.get(value.strip().lower(), TEXT) if isinstance(value, str) else TEXT
 
 
@@ -61,10 +61,10 @@ def screen(values: Floats, sentinels: tuple[float, ...], dropped: Counter[str]) 
         unusable |= values == sentinel
     if not (found := values[unusable]).size:
         return
-    counts = {reason: marked(found, mark).sum() for reason, mark in _REASONS.items()}
-    counts |= {"infinite_value": np.isinf(found).sum(), "sentinel_value": np.isfinite(found).sum()}
+    counts = {reason: int(marked(found, mark).sum()) for reason, mark in _REASONS.items()}
+    counts |= {"infinite_value": int(np.isinf(found).sum()), "sentinel_value": int(np.isfinite(found).sum())}
     counts["null_value"] = found.size - sum(counts.values())
-    dropped.update({reason: int(count) for reason, count in counts.items() if count})
+    dropped.update({reason: count for reason, count in counts.items() if count})
     values[unusable] = np.nan
 
 

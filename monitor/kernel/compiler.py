@@ -3,13 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from importlib import resources
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {
     "_nrt": False,  # nothing compiled allocates, so arrays need no reference counts
@@ -51,14 +49,14 @@ class _ForLinking(Compiler):  # type: ignore[misc]
         return result._replace(entry_point=key)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only compiled code calls."""
     return cast(
         Function, numba.njit(no_cpython_wrapper=True, pipeline_class=_ForLinking, **_OPTIONS)(function)
     )
 
 
-def entry_point(function: Function) -> Function:
+def entry_point[Function: Callable[..., Any]](function: Function) -> Function:
     """A compiled function that Python calls."""
     # Numba notices a change in the function's own file only, and would run stale copies of its callees.
     function.__qualname__ += f"_{_FINGERPRINT}"

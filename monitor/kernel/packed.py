@@ -9,7 +9,7 @@ arrays' contents.
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from llvmlite import ir
@@ -117,7 +117,7 @@ def _number(word: int, annotation: type) -> property:
     return property(lambda packed: packed.__dict__[words][word], write)
 
 
-def _array(word: int, annotation: Any) -> "cached_property[Any]":
+def _array(word: int, annotation: Any) -> cached_property[Any]:
     def view(packed: Packed) -> Any:
         return _view(packed.block, _CODES[annotation], *packed._integers[word : word + 3])
 
@@ -143,10 +143,7 @@ def unpack(schema: str, data: memoryview) -> dict[str, Any]:
     return values
 
 
-P = TypeVar("P", bound=Packed)
-
-
-def pointer_to(cls: type[P]) -> Callable[[int], P]:
+def pointer_to[P: Packed](cls: type[P]) -> Callable[[int], P]:
     """A compiled function that gives the instance at an address. Python must keep the instance alive."""
     pointer = _Pointer(cls.__name__)
 

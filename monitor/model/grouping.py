@@ -58,7 +58,7 @@ def _clusters(changes: list[Matrix]) -> list[Counts]:
     count = changes[0].shape[1]
     if count <= LEAST_OUTPUTS:
         return [np.arange(count)]
-    affinity = np.max([_z_scores(each.T @ each, len(each)) for each in changes], axis=0)
+    affinity = np.array([_z_scores(each.T @ each, len(each)) for each in changes], np.float64).max(axis=0)
     ceiling = affinity.max()
     pending: list[ClusterNode | None] = [
         to_tree(linkage((ceiling - affinity)[np.triu_indices(count, 1)], "average"))

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, suppress
 from itertools import compress, starmap
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from monitor.config.settings import Settings
 from monitor.engine.fleet import Fleet
@@ -29,8 +29,6 @@ HINTS = {
     "absent_time": ": the messages lack input.time_field, so they are stamped as they arrive",
 }
 
-T = TypeVar("T")
-
 
 class OutageError(Exception):
     """The source failed in a way that may pass. What was not committed is forgotten, and read again."""
@@ -51,7 +49,7 @@ class Source(Protocol):
 
 
 class Connector(Protocol):
-    def __call__(self, daemon: "Daemon", /) -> AbstractAsyncContextManager[Source]: ...
+    def __call__(self, daemon: Daemon, /) -> AbstractAsyncContextManager[Source]: ...
 
 
 class Daemon:
@@ -117,7 +115,7 @@ class Daemon:
         totals.refits += sum(outcome.refits for outcome in commit.outcomes)
         totals.refit_seconds += sum(outcome.refit_seconds for outcome in commit.outcomes)
 
-    async def work(self, function: Callable[..., T], *arguments: object) -> T:
+    async def work[T](self, function: Callable[..., T], *arguments: object) -> T:
         """Shards are changed on one thread, so never two at once."""
         return await asyncio.get_running_loop().run_in_executor(self._worker, function, *arguments)
 

@@ -57,7 +57,7 @@ def _tune_runtime() -> None:
 def _find_mallopt() -> Callable[[int, int], int] | None:
     try:
         return ctypes.CDLL("libc.so.6").mallopt
-    except (OSError, AttributeError):  # only glibc has it
+    except OSError, AttributeError:  # only glibc has it
         return None
 
 

@@ -13,7 +13,7 @@ def tls_context(
     cafile: Path | None = None, certfile: Path | None = None, keyfile: Path | None = None
 ) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=cafile)
-    # Python 3.13's strictness refuses an authority without a key usage, as `openssl req -x509` makes them.
+    # Python's strictness refuses an authority without a key usage, as `openssl req -x509` makes them.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if certfile:
         context.load_cert_chain(certfile, keyfile, password="")  # or OpenSSL would prompt for one

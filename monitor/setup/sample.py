@@ -41,7 +41,7 @@ class Column:
     def has_fractions(self) -> bool:
         return self.is_numeric and bool((self.numbers % 1 > 0).any())
 
-    def explains(self, values: "Column") -> float:
+    def explains(self, values: Column) -> float:
         """The share of the spread of the values' ranks that lies between this column's kinds."""
         if not (known := np.isfinite(values.numbers)).any():
             return 0.0

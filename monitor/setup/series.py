@@ -225,7 +225,7 @@ def _quality_column(columns: list[Column]) -> Column | None:
 def _agree(one: Column, other: Column) -> bool:
     both = np.isfinite(one.numbers + other.numbers)
     a, b = one.numbers[both], other.numbers[both]
-    return len(a) > 2 and a.std() * b.std() > 0 and np.corrcoef(a, b)[0, 1] > 0.99
+    return bool(len(a) > 2 and a.std() * b.std() > 0 and np.corrcoef(a, b)[0, 1] > 0.99)
 
 
 def _are_one(columns: list[Column]) -> bool:

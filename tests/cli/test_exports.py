@@ -186,7 +186,10 @@ SHAPES = {
         EVEN,
     ),
     "one value a row, among nulls": (as_csv([["time", *TAGS], *wide(STAGGERED, "null")]), STAGGERED),
-    "prefixes": (as_csv([["time", *TAGS], *([t, *map(scaled, TAGS, row)] for t, *row in wide(EVEN))]), EVEN),
+    "prefixes": (
+        as_csv([["time", *TAGS], *([t, *map(scaled, TAGS, row, strict=True)] for t, *row in wide(EVEN))]),
+        EVEN,
+    ),
     "multiples": (
         as_csv(
             [

@@ -111,7 +111,7 @@ class Running:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
-        except (TypeError, OSError):
+        except TypeError, OSError:
             return None, ""
 
     def metric(self, name):

@@ -129,7 +129,7 @@ def settle_order(stamps: Iterable[str]) -> DateOrder | None:
                 continue
             if not all(now):
                 return "day-first" if now.day_first else "month-first"
-            if (follows := list(map(_follows, before, now))) in ([True, False], [False, True]):
+            if (follows := list(map(_follows, before, now, strict=True))) in ([True, False], [False, True]):
                 return "day-first" if follows[0] else "month-first"
             last_date = stamp[: stamp.rfind(" ", 0, stamp.find(":")) + 1]
         last = stamp

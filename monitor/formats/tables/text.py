@@ -51,7 +51,7 @@ def may_contain(path: Path, encoding: str, mark: str) -> bool:
         with path.open("rb") as raw:
             blocks = iter(partial(_unpacked(raw).read, 2**18), b"")
             return ord(mark) not in mark.encode(encoding) or any(ord(mark) in block for block in blocks)
-    except (OSError, EOFError, zlib.error):  # which `read_runs` explains
+    except OSError, EOFError, zlib.error:  # which `read_runs` explains
         return True
 
 

@@ -24,7 +24,7 @@ class Fetched(NamedTuple):
 
 
 @asynccontextmanager
-async def join(kafka: KafkaSettings) -> AsyncIterator["Member"]:
+async def join(kafka: KafkaSettings) -> AsyncIterator[Member]:
     session = kafka.session_timeout.total_seconds()
     async with clients.consumer(
         kafka,

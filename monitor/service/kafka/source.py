@@ -50,7 +50,7 @@ class KafkaConnector:
         self._noted: set[str] = set()
 
     @asynccontextmanager
-    async def __call__(self, daemon: Daemon) -> AsyncIterator["KafkaSource"]:
+    async def __call__(self, daemon: Daemon) -> AsyncIterator[KafkaSource]:
         kafka = self._kafka
         try:
             async with AsyncExitStack() as stack, watched(kafka, kafka.topics) as watch:

@@ -31,9 +31,7 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 @asynccontextmanager
-async def connect(
-    file: StateFile, feed: Feed, router: Router, daemon: Daemon
-) -> AsyncIterator["LocalSource"]:
+async def connect(file: StateFile, feed: Feed, router: Router, daemon: Daemon) -> AsyncIterator[LocalSource]:
     source = LocalSource(file, feed, router, daemon)
     await source.resume(await daemon.work(source.restore, daemon.beat))
     yield source
@@ -102,7 +100,7 @@ class LocalSource:
                 yield [delivery]
 
     def _number(self, lines: list[bytes]) -> list[Line]:
-        return list(map(Line, lines, range(self._shard.position, sys.maxsize)))
+        return list(map(Line, lines, range(self._shard.position, sys.maxsize), strict=False))
 
     def _wants_rewrite(self) -> bool:
         now = time.monotonic()

@@ -43,7 +43,7 @@ class _Turn(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 @asynccontextmanager
-async def turns(kafka: KafkaSettings) -> AsyncIterator["Election"]:
+async def turns(kafka: KafkaSettings) -> AsyncIterator[Election]:
     name = kafka.own_topic("routes")
     session_ms = int(kafka.session_timeout.total_seconds() * 1000)
     async with watched(kafka):
@@ -70,7 +70,7 @@ class Election:
         member.subscribe([name], listener=self._turn)
 
     @asynccontextmanager
-    async def won(self) -> AsyncIterator["SharedStore"]:
+    async def won(self) -> AsyncIterator[SharedStore]:
         """Wait for this instance's turn, however long."""
         while not self._turn.ours:
             await self._member.getmany(timeout_ms=200)
@@ -138,7 +138,7 @@ class SharedStore:
                     events.append(
                         (msgspec.json.decode(record.value or b"", type=Alert), record.timestamp / 1000)
                     )
-                except (msgspec.DecodeError, UnicodeDecodeError):
+                except msgspec.DecodeError, UnicodeDecodeError:
                     log.warning(
                         "%s holds something other than an alert at %d", partition.topic, record.offset
                     )

@@ -9,7 +9,6 @@ import struct
 import zlib
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import msgspec
 
@@ -22,8 +21,6 @@ from monitor.service.view import AuditRecord
 VERSION = 1
 _SEAL = struct.Struct(">4sHI")  # mark, version, checksum
 _MARK = b"CMON"
-
-T = TypeVar("T")
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -68,7 +65,7 @@ def seal(value: object) -> bytes:
     return _SEAL.pack(_MARK, VERSION, zlib.crc32(body)) + body
 
 
-def unseal(sealed: bytes, kind: type[T]) -> T:
+def unseal[T](sealed: bytes, kind: type[T]) -> T:
     """
     >>> unseal(seal(Checkpoint(7, 3)), Checkpoint)
     Checkpoint(position=7, replay_from=3, next_command=0, topic_id='')

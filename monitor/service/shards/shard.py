@@ -42,7 +42,7 @@ _OFFSET = attrgetter("offset")
 class Delivery:
     """What a source has for one shard, once a turn. The shard may take only the first of the messages."""
 
-    shard: "Shard"
+    shard: Shard
     messages: Sequence[Message]
     position: int  # the offset that follows them
     listening: bool = False  # the source is live, and has nothing more waiting

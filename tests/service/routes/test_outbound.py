@@ -15,7 +15,7 @@ from tests.support.operators import eventually, firing, running, settings
 
 @pytest.fixture
 async def private_hook(tmp_path, monkeypatch):
-    """An https receiver under an authority with no key usage, and a client as strict as Python 3.13's."""
+    """An https receiver under an authority with no key usage."""
     new = ["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
     for arguments in (
         "-subj /CN=plant -keyout ca.key -out ca.pem",

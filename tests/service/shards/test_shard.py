@@ -228,7 +228,7 @@ def test_a_turn_ends_when_it_has_made_enough_rows():
     tags = [f"t{number}" for number in range(50)]
     model = {"inputs": tags[:5], "outputs": tags[5:], "period": "1s", "max_gap": "15m", "warmup": 10**5}
     changes = [json.dumps({"time": 1.7e9 + 600 * at, tags[at % 50]: at}).encode() for at in range(150)]
-    owner, turns = Owner(model, lines=list(map(Line, changes, range(150)))), []
+    owner, turns = Owner(model, lines=list(map(Line, changes, range(150), strict=True))), []
     while owner.shard.position < 150:
         turns.append(-len(owner.scores) + len(owner.read_to(150).scores))
     assert max(turns) < 50_000 < 130 * 600 < sum(turns)

@@ -67,6 +67,7 @@ org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler
 sasl.oauthbearer.jwks.endpoint.url=file:{folder}/jwks.json
 sasl.oauthbearer.jwt.validator.class=org.apache.kafka.common.security.oauthbearer.BrokerJwtValidator
 sasl.oauthbearer.expected.audience=kafka
+sasl.oauthbearer.expected.issuer=plant
 sasl.oauthbearer.clock.skew.seconds=0
 listener.name.ssl.ssl.client.auth=required
 ssl.principal.mapping.rules=RULE:.*CN=([^,]*).*/$1/,DEFAULT
@@ -273,7 +274,10 @@ class Broker(Client):
         return {"bootstrap_servers": self.mutual_address, "security_protocol": "SSL"} | files
 
     def token(self, **claims):
-        parts = [{"alg": "RS256", "kid": "1", "typ": "JWT"}, {"iat": int(time.time())} | claims]
+        parts = [
+            {"alg": "RS256", "kid": "1", "typ": "JWT"},
+            {"iat": int(time.time()), "iss": "plant"} | claims,
+        ]
         signed = ".".join(_base64(json.dumps(part).encode()) for part in parts)
         return f"{signed}.{_base64(self._signer.sign(signed.encode(), padding.PKCS1v15(), hashes.SHA256()))}"
 

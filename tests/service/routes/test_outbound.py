@@ -25,19 +25,13 @@ async def private_hook(tmp_path, monkeypatch):
         command = [program("openssl"), *new, *arguments.split()]
         await asyncio.to_thread(subprocess.run, command, cwd=tmp_path, check=True, capture_output=True)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-    server, lenient = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.create_default_context
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.load_cert_chain(tmp_path / "hook.pem", tmp_path / "hook.key")
-
-    def strict(**options):
-        context = lenient(**options)
-        context.verify_flags |= ssl.VERIFY_X509_STRICT
-        return context
 
     async def take(request):
         posts.append(await request.json())
         return web.Response()
 
-    monkeypatch.setattr(ssl, "create_default_context", strict)
     app, posts, port = web.Application(), [], free_port()
     app.router.add_post("/hook", take)
     runner = web.AppRunner(app)

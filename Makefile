@@ -24,7 +24,7 @@ lint: .venv/installed-dev
 bounds: export NUMBA_BOUNDSCHECK := 1
 bounds: export NUMBA_CACHE_DIR := $(CURDIR)/.venv/bounds
 bounds: .venv/installed-dev
-	$(BIN)/pytest -q tests/model $(addprefix tests/engine/test_,$(addsuffix .py,edits fleet snapshot time unit))
+	$(BIN)/pytest -q tests/model $(addprefix tests/engine/test_,$(addsuffix .py,edits fleet library snapshot time wide))
 
 # Every command, and the readers, on the oldest version of each dependency that pyproject.toml allows.
 lowest: .venv/installed-dev
